@@ -1,0 +1,1 @@
+"""Runs passes over a table's rows: staging, shipping and tree aggregation."""

@@ -1,0 +1,50 @@
+"""Bytes that travel between the driver and executors, whose library versions may differ.
+
+NumPy's and Arrow's own pickles name private modules that move between releases, so arrays go as raw buffers.
+"""
+
+import io
+import pickle
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+
+def _numpy_array(buffer: Any, dtype: str, shape: tuple[int, ...], transposed: bool) -> np.ndarray:
+    array = np.frombuffer(buffer, dtype).reshape(shape)
+    return array.T if transposed else array
+
+
+def _arrow_array(buffer: bytes) -> pa.Array:
+    return pa.ipc.open_stream(buffer).read_next_batch().column(0)
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype != object:
+            transposed = value.flags.f_contiguous and not value.flags.c_contiguous
+            array = np.require(value.T if transposed else value, requirements=["C", "W"])
+            buffer = pickle.PickleBuffer(array.reshape(-1).view(np.uint8))
+            return _numpy_array, (buffer, array.dtype.str, array.shape, transposed)
+        if isinstance(value, np.generic):
+            return type(value.item()), (value.item(),)
+        if isinstance(value, pa.Array):
+            batch, sink = pa.record_batch([value], names=["values"]), pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, batch.schema) as writer:
+                writer.write_batch(batch)
+            return _arrow_array, (sink.getvalue().to_pybytes(),)
+        return NotImplemented
+
+
+def dump(value: Any, file: IO[bytes]) -> None:
+    _Pickler(file, protocol=5).dump(value)
+
+
+def dumps(value: Any) -> bytes:
+    file = io.BytesIO()
+    dump(value, file)
+    return file.getvalue()
+
+
+load, loads = pickle.load, pickle.loads

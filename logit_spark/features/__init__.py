@@ -1,0 +1,1 @@
+"""From Arrow columns to labels, terms and blocks. Runs on executors."""

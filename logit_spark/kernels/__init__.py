@@ -1,0 +1,1 @@
+"""Pointwise losses and the linear algebra of one block of rows. Runs on executors."""

@@ -1,0 +1,1 @@
+"""The fitted record and its versioned file."""

@@ -1,0 +1,1 @@
+"""The optimiser. It sees an objective, and never data."""

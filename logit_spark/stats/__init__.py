@@ -1,0 +1,1 @@
+"""Covariance, diagnostics and metrics, all from summed arrays."""

@@ -1,0 +1,1 @@
+"""Joins reading, the engine and the optimiser into one fit."""
