@@ -1,6 +1,6 @@
 """Bytes that travel between the driver and executors, whose library versions may differ.
 
-NumPy's and Arrow's own pickles name private modules that move between releases, so arrays go as raw buffers.
+The libraries' own pickles name private modules that move between releases, so arrays go as raw buffers.
 """
 
 import io
@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 
 def _numpy_array(buffer: Any, dtype: str, shape: tuple[int, ...], transposed: bool) -> np.ndarray:
@@ -20,6 +21,10 @@ def _arrow_array(buffer: bytes) -> pa.Array:
     return pa.ipc.open_stream(buffer).read_next_batch().column(0)
 
 
+def _sparse_matrix(arrays: tuple[np.ndarray, ...], shape: tuple[int, int]) -> sparse.csr_matrix:
+    return sparse.csr_matrix(arrays, shape)
+
+
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype != object:
@@ -29,6 +34,8 @@ class _Pickler(pickle.Pickler):
             return _numpy_array, (buffer, array.dtype.str, array.shape, transposed)
         if isinstance(value, np.generic):
             return type(value.item()), (value.item(),)
+        if isinstance(value, sparse.csr_matrix):
+            return _sparse_matrix, ((value.data, value.indices, value.indptr), value.shape)
         if isinstance(value, pa.Array):
             batch, sink = pa.record_batch([value], names=["values"]), pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, batch.schema) as writer:
@@ -47,4 +54,4 @@ def dumps(value: Any) -> bytes:
     return file.getvalue()
 
 
-load, loads = pickle.load, pickle.loads
+load, loads, UnpicklingError = pickle.load, pickle.loads, pickle.UnpicklingError

@@ -1,0 +1,102 @@
+"""Staged blocks on an executor's local disk: a private folder for each fit, and a file for each task."""
+
+import os
+import shutil
+import socket
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from logit_spark.engine import wire
+from logit_spark.features.rows import Rows
+
+_PREFIX = "logit_spark-"
+_EXPIRY_SECONDS = 24 * 3600
+
+
+class FileGoneError(Exception):
+    """A staged file cannot be read whole from here."""
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    path: str
+    size: int
+    executor: str
+
+    @property
+    def is_elsewhere(self) -> bool:
+        return self.executor != _executor()
+
+    def blocks(self) -> Iterator[Rows]:
+        try:
+            with open(self.path, "rb") as file:
+                if os.fstat(file.fileno()).st_size != self.size:
+                    raise FileGoneError
+                os.utime(Path(self.path).parent)  # In use, so not expired.
+                while file.tell() < self.size:
+                    yield wire.load(file)
+        except (OSError, EOFError, wire.UnpicklingError) as error:
+            raise FileGoneError from error
+
+
+class StagingWriter:
+    """Writes blocks for as long as the disk takes them. With no token, or once it fails, it writes nothing."""
+
+    def __init__(self, token: str | None, slot: int) -> None:
+        self._file: IO[bytes] | None = None
+        if token:
+            with suppress(OSError):
+                roots = _local_folders()
+                _remove_expired(roots)
+                folder = roots[slot % len(roots)] / f"{_PREFIX}{token}"
+                folder.mkdir(mode=0o700, exist_ok=True)
+                self._file = open(folder / f"{slot}-{uuid.uuid4().hex}", "xb")  # noqa: SIM115
+
+    def write(self, rows: Rows) -> None:
+        if self._file:
+            try:
+                wire.dump(rows, self._file)
+                self._file.flush()
+            except OSError:
+                self.discard()
+
+    def discard(self) -> None:
+        if self._file:
+            Path(self._file.name).unlink(missing_ok=True)
+            with suppress(OSError):
+                self._file.close()
+            self._file = None
+
+    def finish(self) -> StagedFile | None:
+        if not self._file:
+            return None
+        with self._file as file:
+            return StagedFile(file.name, file.tell(), _executor())
+
+
+def remove_staged(token: str) -> None:
+    """Remove a fit's folders from this executor, with whatever failed and speculative tasks left in them."""
+    for root in _local_folders():
+        shutil.rmtree(root / f"{_PREFIX}{token}", ignore_errors=True)
+
+
+def _remove_expired(roots: list[Path]) -> None:
+    """No job is sure to reach every executor, so later fits clear what earlier ones missed."""
+    for folder in (folder for root in roots for folder in root.glob(f"{_PREFIX}*")):
+        with suppress(OSError):
+            if time.time() - folder.stat().st_mtime > _EXPIRY_SECONDS:
+                shutil.rmtree(folder)
+
+
+def _local_folders() -> list[Path]:
+    return [Path(folder) for folder in (os.getenv("SPARK_LOCAL_DIRS") or tempfile.gettempdir()).split(",")]
+
+
+def _executor() -> str:
+    return f"{socket.gethostname()}:{os.getenv('SPARK_LOCAL_DIRS')}"

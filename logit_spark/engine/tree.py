@@ -1,0 +1,126 @@
+"""Tree aggregation of partitions' results, with DataFrame stages and in a fixed order.
+
+A result travels as pieces. A long array is sharded by range, so that many tasks sum it and none holds all of
+it for all partitions; and every shard is cut into parts, so that no Arrow or gRPC message is large.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import partial, reduce
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from logit_spark.engine import wire
+from logit_spark.engine.session import setting
+from logit_spark.engine.shipping import on_workers
+from logit_spark.kernels.sums import Sums, merge
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+SCHEMA = "shard string, slot int, part int, payload binary"
+_ARROW_TYPES = (pa.string(), pa.int32(), pa.int32(), pa.binary())
+
+_PART_BYTES = 4 << 20
+_SHARD_LENGTH = 500_000
+_DRIVER_BYTES = 32 << 20
+_TASK_BYTES = 64 << 20
+_TRIFLING_BYTES = 1 << 20
+_MOST_FAN_IN = 32
+
+
+class Piece(NamedTuple):
+    shard: str
+    slot: int
+    part: int
+    payload: bytes
+
+    def as_batch(self) -> pa.RecordBatch:
+        arrays = [pa.array([value], kind) for value, kind in zip(self, _ARROW_TYPES, strict=True)]
+        return pa.record_batch(arrays, names=list(self._fields))
+
+
+def pieces_of(sums: Sums, slot: int) -> Iterator[Piece]:
+    long = {key: value for key, value in sums.items() if _is_long(value)}
+    yield from _parts("", slot, {key: value for key, value in sums.items() if key not in long})
+    for key, array in long.items():
+        for start in range(0, len(array), _SHARD_LENGTH):
+            yield from _parts(f"{key}@{start:012}", slot, {key: array[start : start + _SHARD_LENGTH]})
+
+
+def shape(partitions: int, size: int, depth: int | None) -> list[int]:
+    """The fan-in of each level below the driver, for results of `size` bytes each.
+
+    The driver takes at most 32 results and about 32 MB, but always two. Each level merges at most 32.
+    """
+    if depth:
+        return [max(2, math.ceil(partitions ** (1 / depth)))] * (depth - 1)
+    shrinkage = partitions / min(max(_DRIVER_BYTES // max(size, 1), 2), _MOST_FAN_IN)
+    levels = math.ceil(math.log(shrinkage, _MOST_FAN_IN)) if shrinkage > 1 else 0
+    return [math.ceil(shrinkage ** (1 / levels)) for _ in range(levels)]
+
+
+def total(pieces: DataFrame, partitions: int, size: int, depth: int | None = None) -> Sums:
+    """Merge a DataFrame of pieces from about `partitions` results of about `size` bytes."""
+    from pyspark.sql.functions import expr
+
+    for fan_in in shape(partitions, size, depth):
+        groups = math.ceil(partitions / fan_in)
+        tasks = max(groups, math.ceil(partitions * size / _TASK_BYTES))
+        # Without the count, adaptive execution would run the whole level in one task.
+        grouped = pieces.repartition(tasks, "shard", expr(f"slot div {fan_in}"))
+        ordered = grouped.sortWithinPartitions("shard", "slot", "part")
+        pieces, partitions = ordered.mapInArrow(on_workers(partial(_merge_level, fan_in)), SCHEMA), groups
+
+    if partitions * size < _TRIFLING_BYTES or partitions * size < _result_limit(pieces):
+        collected: Iterable = pieces.collect()
+    else:  # One job for every few parts.
+        jobs = math.ceil(partitions * size / (2 * _PART_BYTES))
+        collected = pieces.repartition(jobs, "shard", "slot", "part").toLocalIterator()
+    return assemble(Piece(*row) for row in collected)
+
+
+def assemble(pieces: Iterable[Piece]) -> Sums:
+    whole: Sums = {}
+    ranges: dict[str, list[np.ndarray]] = {}
+    for shard, its_pieces in groupby(sorted(pieces, key=lambda piece: piece[:3]), lambda piece: piece.shard):
+        if not shard:
+            whole = _merged(its_pieces)
+        else:
+            ((key, values),) = _merged(its_pieces).items()
+            ranges.setdefault(key, []).append(values)
+    return whole | {key: np.concatenate(values) for key, values in ranges.items()}
+
+
+def _merge_level(fan_in: int, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    rows = (batch.slice(row, 1).to_pylist()[0] for batch in batches for row in range(len(batch)))
+    pieces = (Piece(**row) for row in rows)
+    for (shard, slot), group in groupby(pieces, lambda piece: (piece.shard, piece.slot // fan_in)):
+        yield from (piece.as_batch() for piece in _parts(shard, slot, _merged(group)))
+
+
+def _merged(pieces: Iterable[Piece]) -> Sums:
+    results = groupby(pieces, lambda piece: piece.slot)
+    return reduce(merge, (wire.loads(b"".join(piece.payload for piece in parts)) for _, parts in results), {})
+
+
+def _parts(shard: str, slot: int, sums: Sums) -> Iterator[Piece]:
+    payload = wire.dumps(sums)
+    for part, start in enumerate(range(0, len(payload), _PART_BYTES)):
+        yield Piece(shard, slot, part, payload[start : start + _PART_BYTES])
+
+
+def _is_long(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 1 and len(value) > _SHARD_LENGTH
+
+
+def _result_limit(frame: DataFrame) -> float:
+    """How much one job may send the driver, with room to spare."""
+    limit = (setting(frame.sparkSession, "spark.driver.maxResultSize") or "1g").lower().rstrip("b")
+    number = limit.rstrip("kmgt")
+    return 0.8 * float(number) * 1024 ** ("kmgt".find(limit[-1]) + 1) or math.inf

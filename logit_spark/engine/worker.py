@@ -1,0 +1,148 @@
+"""What a task does: stage its partition, or run an operation over its blocks."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+import pyarrow as pa
+
+from logit_spark.engine import tree, wire
+from logit_spark.engine.files import FileGoneError, StagedFile, StagingWriter, remove_staged
+from logit_spark.engine.table import Batches
+from logit_spark.errors import LogitSparkError
+from logit_spark.features.reader import Reader
+from logit_spark.features.rows import Rows
+from logit_spark.kernels.sums import Sums
+
+Operation = Callable[[Iterator[Rows]], Sums]
+"""A picklable function of one partition's blocks. Its results are merged over all partitions."""
+
+STAGED_SCHEMA = f"{tree.SCHEMA}, handle binary"
+ATTACHED = "attached"
+"""The shard of a result small enough to reach the driver with the handles."""
+
+
+@dataclass(frozen=True)
+class Handle:
+    slot: int
+    file: StagedFile | None
+    result_bytes: int
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What each of the first few partitions may send the driver at once, so that a small table takes one job."""
+
+    partitions: int
+    rows: int
+    row_bytes: int
+
+    def result_bytes(self, slot: int) -> int:
+        if slot < self.partitions:
+            return self.row_bytes + (4 << 20) // self.partitions
+        return 32 << 10 if slot < 256 else 0
+
+
+def run_over(operation: Operation, blocks: Iterable[Rows], held_out: bool) -> Sums:
+    """Run an operation on the training or the held-out blocks, and add a fingerprint of them all."""
+    seen = {"rows": 0, "hash": 0}
+
+    def counted() -> Iterator[Rows]:
+        for rows in blocks:
+            assert rows.key is not None
+            seen["rows"] += len(rows)
+            seen["hash"] += int(rows.key.sum())
+            if rows.held_out == held_out:
+                yield rows
+
+    stream = counted()
+    sums = operation(stream)
+    deque(stream, maxlen=0)
+    return sums | {"seen": seen}
+
+
+@dataclass(frozen=True)
+class Source:
+    decode: Callable[[Batches], Batches]
+    reader: Reader
+
+    def stage(self, first: Operation, token: str | None, allowance: Allowance, batches: Batches) -> Batches:
+        """Write the partition's blocks while `first` reads them. Yields its result, then the handle."""
+        slot, account = _slot(), Counter[object]()
+        writer, attached = StagingWriter(token, slot), list[Rows]()
+        totals = Counter[str]()
+
+        def written() -> Iterator[Rows]:
+            for rows in self.reader.blocks(self.decode(batches), account):
+                writer.write(compact := rows.without_names())
+                totals.update(rows=len(rows), bytes=rows.nbytes)
+                attached.append(compact)
+                if totals["rows"] > allowance.rows or totals["bytes"] > allowance.row_bytes:
+                    attached.clear()
+                yield rows
+
+        try:
+            sums = run_over(first, written(), held_out=False)
+            sums |= {"account": account, "bytes": totals["bytes"]}
+            sums["blocks"] = attached if slot < allowance.partitions else []
+        except BaseException as error:
+            writer.discard()
+            if not isinstance(error, LogitSparkError):
+                raise
+            sums = {"errors": [error]}
+
+        pieces = list(tree.pieces_of(sums, slot))
+        size = sum(len(piece.payload) for piece in pieces)
+        is_small = size <= allowance.result_bytes(slot) and not any(piece.shard for piece in pieces)
+        for piece in pieces:
+            yield _with_handle(piece._replace(shard=ATTACHED) if is_small else piece, None)
+        handle = Handle(slot, writer.finish(), 0 if is_small else size)
+        yield _with_handle(tree.Piece(ATTACHED, slot, -1, b""), wire.dumps(handle))
+
+    def stream(self, operation: Operation, held_out: bool, batches: Batches) -> Batches:
+        blocks = self.reader.blocks(self.decode(batches), Counter())
+        sums = _or_error(lambda: run_over(operation, blocks, held_out))
+        return (piece.as_batch() for piece in tree.pieces_of(sums, _slot()))
+
+
+def read_staged(
+    operation: Operation, held_out: bool, frames: Iterator[pd.DataFrame]
+) -> Iterator[pd.DataFrame]:
+    """One pass over the files whose handles reach this task."""
+    for handle in (wire.loads(handle) for frame in frames for handle in frame["handle"]):
+        try:
+            if not handle.file:
+                raise FileGoneError
+            sums = _or_error(lambda: run_over(operation, handle.file.blocks(), held_out))  # noqa: B023
+        except FileGoneError:
+            sums = {"away" if handle.file and handle.file.is_elsewhere else "lost": [handle.slot]}
+        for piece in tree.pieces_of(sums, handle.slot):
+            yield pd.DataFrame([piece])
+
+
+def sweep(token: str, batches: Batches) -> Batches:
+    remove_staged(token)
+    return batches
+
+
+def _or_error(compute: Callable[[], Sums]) -> Sums:
+    """The user's mistake goes back as a result: as an exception, Spark would retry it and log stack traces."""
+    try:
+        return compute()
+    except LogitSparkError as error:
+        return {"errors": [error]}
+
+
+def _with_handle(piece: tree.Piece, handle: bytes | None) -> pa.RecordBatch:
+    return pa.record_batch(
+        [*piece.as_batch().columns, pa.array([handle], pa.binary())], [*piece._fields, "handle"]
+    )
+
+
+def _slot() -> int:
+    from pyspark import TaskContext
+
+    context = TaskContext.get()
+    assert context
+    return context.partitionId()

@@ -1,0 +1,153 @@
+"""Arrow columns to numbers, levels and vectors."""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+from scipy import sparse
+
+from logit_spark.errors import DataError
+from logit_spark.features.columns import Input, is_list, is_text, is_vector
+from logit_spark.features.rows import MISSING, Levels, Rows, Vectors
+from logit_spark.kernels.hashing import text_hashes
+
+Column = pa.Array | pa.ChunkedArray
+Source = tuple[str, ...]
+
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def column_at(table: pa.Table | pa.RecordBatch, path: Source) -> Column:
+    column = table.column(path[0])
+    for name in path[1:]:
+        column = pc.struct_field(column, [column.type.get_field_index(name)])
+    return column
+
+
+def read_rows(columns: Mapping[Source, Column], inputs: Sequence[Input], count: int) -> Rows:
+    """The inputs of `count` rows, from the columns at their sources."""
+    numeric = [each for each in inputs if each.kind == "number"]
+    numbers = np.empty((len(numeric), count))
+    for row, each in zip(numbers, numeric, strict=True):
+        row[:] = read_numbers(columns[each.source], each.column)
+    has_gaps = not np.isfinite(numbers).all()
+    if has_gaps:
+        for row, each in zip(numbers, numeric, strict=True):
+            refuse_infinity(row, each.column)
+    rows = Rows(numbers, {each.name: position for position, each in enumerate(numeric)}, has_gaps)
+    for each in inputs:
+        if each.kind == "category":
+            with _reading(each.column, "a category"):
+                rows.categories[each.name] = read_levels(_date_part(columns[each.source], each), each.buckets)
+        elif each.kind == "vector":
+            with _reading(each.column, "a vector"):
+                rows.vectors[each.name] = _read_vectors(_whole(columns[each.source]), each)
+    return rows
+
+
+def refuse_infinity(values: np.ndarray, name: str) -> None:
+    if np.isinf(values).any():
+        raise DataError(f"Column {name!r} holds an infinity. Replace it, or filter its rows out with where.")
+
+
+def read_numbers(column: Column, name: str) -> np.ndarray:
+    """Doubles, with NaN for null. Durations are in seconds."""
+    if types.is_duration(column.type):
+        return read_numbers(column.cast(pa.int64()), name) / _PER_SECOND[column.type.unit]
+    if column.type != pa.float64():
+        with _reading(name, "a number"):
+            column = column.cast(pa.float64(), safe=False)
+    return np.asarray(_whole(column))
+
+
+def read_levels(column: Column, buckets: int | None = None) -> Levels:
+    if types.is_null(column.type):
+        column = column.cast(pa.string())
+    encoded = _whole(column if types.is_dictionary(column.type) else column.dictionary_encode())
+    # A null takes one more level. Encoding again then merges levels that turn out to be spelt alike.
+    names = pa.concat_arrays([level_texts(encoded.dictionary), pa.nulls(1, pa.string())])
+    if buckets:
+        texts = names.cast(pa.binary()).to_pylist()
+        names = pa.array([None if text is None else zlib.crc32(text) % buckets for text in texts], pa.int64())
+    merged = names.cast(pa.string()).fill_null(MISSING).dictionary_encode()
+    recode = np.asarray(merged.indices).astype(np.min_scalar_type(len(merged.dictionary)))
+    codes = np.asarray(encoded.indices.cast(pa.int32()).fill_null(len(names) - 1))
+    return Levels(recode.take(codes), text_hashes(np.asarray(merged.dictionary)), merged.dictionary)
+
+
+def level_texts(values: pa.Array) -> pa.Array:
+    """How values are spelt as levels: 2 and 2.0 alike as `2`, booleans as `true` and `false`, NaN as null."""
+    if types.is_decimal(values.type):
+        values = values.cast(pa.string()).cast(pa.float64())
+    if types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp(values.type.unit)).cast(pa.timestamp("us"), safe=False)
+    if not types.is_floating(values.type):
+        return values.cast(pa.string())
+    numbers = np.asarray(values)
+    whole = (numbers == np.round(numbers)) & (np.abs(numbers) < 2.0**63)
+    integers = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(pa.string())
+    return pc.if_else(pa.array(whole, mask=np.isnan(numbers)), integers, values.cast(pa.string()))
+
+
+def _date_part(column: Column, wanted: Input) -> Column:
+    if not wanted.part or types.is_null(column.type):
+        return column
+    if is_text(column.type):
+        column = column.cast(pa.string()).cast(pa.timestamp("us"))
+    # Dropping the zone leaves UTC, so the session's time zone has no say.
+    unit = column.type.unit if types.is_timestamp(column.type) else "s"
+    moments = column.cast(pa.timestamp(unit))
+    if wanted.part == "weekday":
+        return pc.day_of_week(moments, count_from_zero=False)
+    return pc.month(moments) if wanted.part == "month" else pc.hour(moments)
+
+
+def _read_vectors(column: pa.Array, wanted: Input) -> Vectors:
+    count, absent = len(column), np.asarray(column.is_null())
+    if absent.all():
+        return Vectors(sparse.csr_matrix((count, 0)), absent)
+    if is_vector(column.type):
+        kinds, sizes, indices, lists = column.flatten()
+        is_sparse = np.asarray(kinds.fill_null(1)) == 0
+    elif is_list(column.type):
+        lists, is_sparse = column, np.zeros(count, bool)
+    else:
+        raise pa.ArrowInvalid(f"it holds {column.type}")
+    lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
+    values = read_numbers(lists.flatten(), wanted.column)
+    refuse_infinity(values, wanted.column)
+
+    widths = np.where(is_sparse, np.asarray(sizes.fill_null(0)), lengths) if is_sparse.any() else lengths
+    width, narrowest = int(widths.max()), int(widths[~absent].min())
+    if narrowest != width and not wanted.open_width:
+        raise DataError(f"Column {wanted.column!r} has vectors of lengths {narrowest} and {width}.")
+    if len(values) == count * width and not is_sparse.any():
+        return Vectors(values.reshape(count, width), absent)
+
+    starts = np.concatenate([[0], np.cumsum(lengths)])
+    if (is_sparse | absent).all():
+        positions = np.asarray(indices.flatten())
+    else:
+        positions = np.arange(len(values)) - np.repeat(starts[:-1], lengths)
+        if is_sparse.any():
+            positions[np.repeat(is_sparse, lengths)] = np.asarray(indices.filter(is_sparse).flatten())
+    matrix = sparse.csr_matrix((values, positions, starts), (count, width))
+    return Vectors(matrix.toarray() if 3 * matrix.nnz > count * width else matrix, absent)
+
+
+def _whole(column: Column) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+@contextmanager
+def _reading(name: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+        raise DataError(f"Column {name!r} cannot be read as {kind}: {str(error).splitlines()[0]}") from None

@@ -1,0 +1,158 @@
+"""A model's encoding: which columns of the design matrix each input becomes.
+
+Every level has a column, reference and unseen levels too. So encoding is the same for every fit and for
+scoring, and which coefficients are free is the driver's business alone.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, product
+from math import prod
+
+import numpy as np
+
+from logit_spark.features.columns import Input
+from logit_spark.features.factors import Coded, Factor, Number, Vector
+from logit_spark.features.rows import Matrix, Rows
+from logit_spark.kernels.block import Block
+from logit_spark.kernels.parts import Dense, OneHot, Part, Sparse, with_values
+
+INTERCEPT = "(Intercept)"
+
+
+@dataclass(frozen=True)
+class Group:
+    """A product of factors. Its coefficients form an array with one axis for each."""
+
+    name: str
+    """The column, or the formula's term, that it stands for. A number and its missing flag share a name."""
+    factors: tuple[Factor, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(factor.size for factor in self.factors)
+
+    @property
+    def only(self) -> Factor | None:
+        """The factor, if there is just one."""
+        return self.factors[0] if len(self.factors) == 1 else None
+
+    def terms(self) -> list[str]:
+        if self.only:
+            return self.only.labels()
+        return [":".join(labels) for labels in product(*(factor.labels() for factor in self.factors))]
+
+
+@dataclass(frozen=True)
+class Design:
+    """Column 0 is the intercept. Each group's columns follow in turn."""
+
+    groups: tuple[Group, ...]
+
+    @cached_property
+    def spans(self) -> list[tuple[Group, slice]]:
+        starts = list(accumulate((prod(group.shape) for group in self.groups), initial=1))
+        return [(group, slice(*starts[number : number + 2])) for number, group in enumerate(self.groups)]
+
+    @property
+    def width(self) -> int:
+        return self.spans[-1][1].stop if self.groups else 1
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return tuple(dict.fromkeys(factor.input for group in self.groups for factor in group.factors))
+
+    def terms(self) -> list[str]:
+        return [INTERCEPT, *(term for group in self.groups for term in group.terms())]
+
+    def term(self, column: int) -> str:
+        for group, span in self.spans:
+            if span.start <= column < span.stop:
+                return group.terms()[column - span.start]
+        return INTERCEPT
+
+    def encode(self, rows: Rows, center: np.ndarray | None = None) -> Block:
+        """The rows' design matrix, less `center`. A sparse column with a centre must be stored in every row."""
+        dense: list[tuple[np.ndarray, np.ndarray]] = [(np.ones((1, len(rows))), np.zeros(1, np.intp))]
+        dense.append(self._plain_numbers(rows))
+        parts: list[Part] = []
+        for group, span in self.spans:
+            if isinstance(group.only, Vector):
+                entries, flags = group.only.entries_and_flags(rows)
+                columns = slice(span.start, span.stop - len(flags))
+                parts.append(_vector_part(entries, columns, None if center is None else center[columns]))
+                dense.append((flags, np.arange(columns.stop, span.stop)))
+            elif isinstance(group.only, Coded):
+                parts.append(OneHot(group.only.codes(rows), group.only.size, span))
+            elif not isinstance(group.only, Number):
+                _add_product(group, span, rows, dense, parts)
+        return Block([_stacked(dense, center), *parts], len(rows), self.width)
+
+    @cached_property
+    def _numbers(self) -> tuple[list[str], np.ndarray, np.ndarray]:
+        plain = [(group.only, span.start) for group, span in self.spans if isinstance(group.only, Number)]
+        names, means = [number.input.name for number, _ in plain], [number.mean for number, _ in plain]
+        return names, np.array(means), np.array([column for _, column in plain], np.intp)
+
+    def _plain_numbers(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """All the numbers that are terms by themselves, at once: they are most of a dense table."""
+        names, means, columns = self._numbers
+        all_in_order = names == list(rows.positions)
+        values = rows.numbers if all_in_order else rows.numbers[[rows.positions[name] for name in names]]
+        return (np.where(np.isnan(values), means[:, None], values) if rows.has_gaps else values), columns
+
+    def with_unseen_levels(self, coefficients: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """Give whatever training did not see the mean effect of its column. `means` are the columns' own."""
+        filled = coefficients.copy()
+        for group, span in self.spans:
+            effects = filled[:, span].reshape(-1, *group.shape).copy()
+            if isinstance(group.only, Coded):
+                effects[:, means[span] == 0] = (effects @ means[span])[:, None]
+            elif isinstance(group.only, Vector):
+                if means[span.stop - 1] == 0:
+                    effects[:, -1] = effects @ means[span]
+            else:
+                for axis, factor in enumerate(group.factors, start=1):
+                    if isinstance(factor, Coded):
+                        by_level = np.moveaxis(effects, axis, -1)
+                        by_level[..., -1] = by_level[..., :-1] @ np.array(factor.shares)
+            filled[:, span] = effects.reshape(len(filled), -1)
+        return filled
+
+
+def _add_product(group: Group, span: slice, rows: Rows, dense: list, parts: list[Part]) -> None:
+    codes, values = np.zeros(len(rows), np.intp), np.ones((1, len(rows)))
+    for factor in group.factors:
+        if isinstance(factor, Coded):
+            codes = codes * factor.size + factor.codes(rows)
+        else:
+            assert not isinstance(factor, Vector)
+            values = (values[:, None] * factor.values(rows)).reshape(-1, len(rows))
+    coded = [isinstance(factor, Coded) for factor in group.factors]
+    columns = np.arange(span.start, span.stop).reshape(group.shape)
+    columns = columns.transpose(np.argsort(coded, kind="stable")).reshape(len(values), -1)
+    if not any(coded):
+        dense.append((values, columns[:, 0]))
+    else:
+        parts += [OneHot(codes, len(cells), cells, row) for row, cells in zip(values, columns, strict=True)]
+
+
+def _vector_part(entries: Matrix, columns: slice, center: np.ndarray | None) -> Part:
+    shifted = center is not None and center.any()
+    if isinstance(entries, np.ndarray):
+        return Dense((entries - center if shifted else entries).T, columns)
+    if center is not None and shifted:
+        entries = with_values(entries, entries.data - center[entries.indices])
+    return Sparse(entries, columns)
+
+
+def _stacked(pieces: list[tuple[np.ndarray, np.ndarray]], center: np.ndarray | None) -> Dense:
+    """One matrix, shifted while it is copied. Shifting after the products would lose 1.7e9 + 60x to rounding."""
+    columns = np.concatenate([columns for _, columns in pieces])
+    shifts = np.zeros(len(columns)) if center is None else center[columns]
+    stacked, start = np.empty((len(columns), pieces[0][0].shape[1])), 0
+    for values, _ in pieces:
+        stop = start + len(values)
+        np.subtract(values, shifts[start:stop, None], out=stacked[start:stop])
+        start = stop
+    return Dense(stacked, columns)

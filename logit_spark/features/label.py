@@ -1,0 +1,124 @@
+"""From a label's raw values to classes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logit_spark.errors import LabelError
+from logit_spark.features.columns import Input
+from logit_spark.features.rows import MISSING, Rows
+
+MOST_CLASSES = 1000
+
+_YES, _NO = {"true", "yes", "y", "t"}, {"false", "no", "n", "f"}
+_FROM_TEXT: dict[str, Any] = {"boolean": "true".__eq__, "integer": int, "number": float, "text": str.strip}
+
+
+def label_key(value: Any) -> str:
+    """What a label value is known by: free of case and padding, and with 1, `1` and `1.0` alike. None is ''."""
+    text = str(value).strip().casefold()
+    with suppress(ValueError):
+        return str(int(text))
+    with suppress(ValueError):
+        number = float(text)
+        return "" if math.isnan(number) else str(int(number) if number.is_integer() else number)
+    return "" if value is None or text == MISSING else text
+
+
+def sort_keys(texts: Sequence[str]) -> list[Any]:
+    """Keys that sort numbers by value, and other texts as a dictionary does."""
+    try:
+        return [(float(text), text) for text in texts]
+    except ValueError:
+        return [(text.casefold(), text) for text in texts]
+
+
+@dataclass(frozen=True)
+class Label:
+    input: Input
+    values: tuple[Any, ...]
+    """Each class in the label's own values. Of two, the negative is first."""
+    classes: dict[str, int]
+    """The class of each known `label_key`."""
+    leaves_out_others: bool = False
+    """Whether rows of any other value are left out, and not an error."""
+
+    def classes_of(self, rows: Rows) -> np.ndarray:
+        """Each row's class number."""
+        assert rows.label is not None
+        texts = rows.label.texts()
+        classes = np.array([self.classes.get(label_key(text), -1) for text in texts]).take(rows.label.codes)
+        if (unknown := classes < 0).any():
+            raise LabelError(
+                f"The label {self.input.name!r} has the value {texts[rows.label.codes[unknown][0]]!r}, which "
+                f"training did not see: it knows {', '.join(map(repr, self.values))}. "
+                "Name this table's classes with positive and negative."
+            )
+        return classes
+
+
+def resolve_label(
+    source: Input,
+    value_type: str,
+    counts: Mapping[str, int],
+    positive: Sequence[Any] = (),
+    negative: Sequence[Any] = (),
+    multinomial: bool = False,
+) -> Label:
+    """Decide the classes from the rows of each spelling. `value_type` is boolean, integer, number or text."""
+    rows: dict[str, int] = {}
+    value: dict[str, Any] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        rows[label_key(text)] = rows.get(label_key(text), 0) + counts[text]
+        value.setdefault(label_key(text), _FROM_TEXT[value_type](text))
+    found = f"The label {source.name!r} has {describe_counts({value[key]: rows[key] for key in rows})}"
+    if len(rows) < 2:
+        raise LabelError(f"{found}: only one class among the rows used, and a fit needs two.")
+
+    keys = [key for _, key in sorted(sort_keys(list(rows)))]
+    groups = [[key] for key in keys] if multinomial else _two_classes(keys, positive, negative, found)
+    classes = {key: number for number, group in enumerate(groups) for key in group}
+    values = tuple(next(value[key] for key in group if key in value) for group in groups)
+    return Label(source, values, classes, bool(positive and negative))
+
+
+def describe_counts(counts: Mapping[Any, int], most: int = 10) -> str:
+    shown = [f"{value!r} ({rows:,} row{'s' * (rows != 1)})" for value, rows in list(counts.items())[:most]]
+    return ", ".join(shown) + (f" and {len(counts) - most:,} more values" if len(counts) > most else "")
+
+
+def _two_classes(keys: list[str], positive: Sequence[Any], negative: Sequence[Any], found: str) -> list:
+    given = [[label_key(each) for each in side] for side in (negative, positive)]
+    if set(given[0]) & set(given[1]):
+        raise LabelError("A label value cannot be both positive and negative.")
+    for name, side, wanted in zip(("negative", "positive"), given, (negative, positive), strict=True):
+        if side and not set(side) & set(keys):
+            raise LabelError(f"{found}, and no row has the {name} value {', '.join(map(repr, wanted))}.")
+    if all(given):
+        return given
+
+    others = [key for key in keys if key not in given[0] + given[1]]
+    if not others:
+        raise LabelError(f"{found}, which are all in one class.")
+    if len(others) > (1 if any(given) else 2):
+        raise LabelError(
+            f"{found}: more than two values. Name both classes with positive and negative (--positive, "
+            "--negative) to leave the other rows out, or use family=multinomial."
+        )
+    if any(given):
+        return [side or others for side in given]
+    for no, yes in (keys, keys[::-1]):
+        if _is_known_pair(no, yes):
+            return [[no], [yes]]
+    raise LabelError(f"{found}. Say which is the positive class: add --positive VALUE, or positive=VALUE.")
+
+
+def _is_known_pair(no: str, yes: str) -> bool:
+    with suppress(ValueError):
+        return float(yes) > float(no)
+    negations = {f"{word}{joint}{yes}" for word in ("no", "not", "non") for joint in (" ", "_", "-")}
+    return no in negations or (yes in _YES | {"1"} and no in _NO | {"0"})

@@ -1,0 +1,205 @@
+"""From a stream of Arrow batches to checked blocks of rows, with an account of those left out."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from logit_spark.errors import DataError, LabelError
+from logit_spark.features.arrow import Source, read_levels, read_numbers, read_rows, refuse_infinity
+from logit_spark.features.columns import Input
+from logit_spark.features.label import MOST_CLASSES, describe_counts, label_key
+from logit_spark.features.rows import Levels, Rows
+from logit_spark.kernels.hashing import mix, row_hashes, uniform
+
+# A block should stay in the processor's cache, yet outweigh the coefficient-sized work done once per block.
+_BLOCK_BYTES, _WIDE_BLOCK_BYTES, _BLOCK_ROWS = 8 << 20, 40 << 20, 1 << 17
+
+
+@dataclass(frozen=True)
+class Reader:
+    inputs: tuple[Input, ...]
+    label: Input | None = None
+    label_keys: frozenset[str] | None = None
+    """If given, rows with any other label are left out."""
+    weight: Input | None = None
+    offset: Input | None = None
+    missing: str = "indicator"
+    cluster: Input | None = None
+    held_out: Input | None = None
+    """A condition that holds rows out of the fit."""
+    held_out_share: float = 0.0
+    folds: int = 0
+    group: Input | None = None
+    """Rows of one group are held out together and share a fold."""
+    seed: int = 0
+
+    @cached_property
+    def everything(self) -> dict[Source, Input]:
+        """What is read, by source. Batches have one column for each, in this order."""
+        roles = (self.label, self.weight, self.offset, self.cluster, self.held_out, self.group)
+        return {each.source: each for each in (*self.inputs, *roles) if each}
+
+    @property
+    def needs_twins_together(self) -> bool:
+        """Identical rows must be dealt to folds one by one, so they have to meet to be numbered."""
+        return bool(self.folds or self.held_out_share) and not self.group
+
+    def blocks(self, batches: Iterable, account: Counter, remember_twins: bool = False) -> Iterator[Rows]:
+        """`account` gains the rows "read", "held out", ("left out", why) and ("missing", input)."""
+        twins, budget = _Twins(remember_twins), _BLOCK_BYTES
+        for table in _regroup(batches, lambda: budget):  # noqa: B023
+            account["read"] += len(table)
+            columns, rows = self._usable(table, account)
+            if not len(rows):
+                continue
+            widest = max((vectors.matrix.shape[1] for vectors in rows.vectors.values()), default=0)
+            budget = min(max(_BLOCK_BYTES, 48 * widest), _WIDE_BLOCK_BYTES)
+            rows.key = _content_hashes(rows)
+            yield from self._split(rows, columns, twins, account)
+
+    def _usable(self, table: pa.Table, account: Counter) -> tuple[dict, Rows]:
+        """The rows that a fit can use, and the columns they came from."""
+
+        def without(unusable: np.ndarray, why: str) -> pa.Table:
+            if not unusable.any():
+                return table
+            account["left out", why] += int(unusable.sum())
+            return table.filter(~unusable)
+
+        def columns() -> dict:
+            return dict(zip(self.everything, table.columns, strict=True))
+
+        if self.label:
+            label = self._labels(columns()[self.label.source])
+            keys = [label_key(text) for text in label.texts()]
+            unlabelled = np.array([not key for key in keys])[label.codes]
+            table = without(unlabelled, "no label")
+            if self.label_keys is not None:
+                other = np.array([key not in self.label_keys for key in keys])[label.codes]
+                table = without(other[~unlabelled], "label in neither class")
+        if self.weight:
+            weight = read_numbers(columns()[self.weight.source], self.weight.column)
+            if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
+                raise DataError(
+                    f"The weight {self.weight.column!r} must be a number, 0 or more, in every row; one is "
+                    f"{'missing' if np.isnan(weight[bad][0]) else weight[bad][0]}."
+                )
+            table = without(weight == 0, "zero weight")
+
+        rows = self._rows(columns(), len(table))
+        missing = rows.missing()
+        if rows.offset is not None and np.isnan(rows.offset).any():
+            assert self.offset
+            if self.missing != "drop":
+                raise DataError(f"The offset {self.offset.column!r} has missing values. Use missing=drop.")
+            missing[self.offset.name] = np.isnan(rows.offset)
+        account.update({("missing", name): int(mask.sum()) for name, mask in missing.items()})
+        if missing and self.missing != "indicator":
+            table = without(np.any(list(missing.values()), axis=0), "missing values")
+            rows = self._rows(columns(), len(table))
+        return columns(), rows
+
+    def _rows(self, columns: dict, count: int) -> Rows:
+        rows = read_rows(columns, self.inputs, count)
+        if self.label:
+            rows.label = self._labels(columns[self.label.source])
+        if self.weight:
+            rows.weight = read_numbers(columns[self.weight.source], self.weight.column)
+        if self.offset:
+            rows.offset = read_numbers(columns[self.offset.source], self.offset.column)
+            refuse_infinity(rows.offset, self.offset.column)
+        if self.cluster:
+            if columns[self.cluster.source].null_count:
+                raise DataError(f"The cluster column {self.cluster.column!r} has missing values.")
+            rows.cluster = _value_hashes(read_levels(columns[self.cluster.source]))
+        return rows
+
+    def _labels(self, column: pa.ChunkedArray) -> Levels:
+        assert self.label
+        label = read_levels(column)
+        if len(label.hashes) > MOST_CLASSES + 1:
+            counts = pd.Series(np.bincount(label.codes, minlength=len(label.hashes)), label.texts())
+            raise LabelError(
+                f"The label {self.label.name!r} has more than {MOST_CLASSES:,} values, such as "
+                f"{describe_counts(counts.nlargest(5).to_dict())}. Make it a condition, as in 'amount > 0'."
+            )
+        return label
+
+    def _split(self, rows: Rows, columns: dict, twins: "_Twins", account: Counter) -> Iterator[Rows]:
+        """Give rows their folds, and put those held out in a block of their own."""
+        held = np.zeros(len(rows), bool)
+        if self.folds or self.held_out_share:
+            assert rows.key is not None
+            ticket = _value_hashes(read_levels(columns[self.group.source])) if self.group else twins(rows.key)
+            held = uniform(ticket, 2 * self.seed) < self.held_out_share
+            if self.folds:
+                rows.fold = (uniform(ticket, 2 * self.seed + 1) * self.folds).astype(np.uint8)
+        if self.held_out:
+            held = read_numbers(columns[self.held_out.source], self.held_out.column) == 1
+        if not held.any():
+            yield rows
+            return
+        account["held out"] += int(held.sum())
+        yield replace(rows[np.flatnonzero(held)], held_out=True)
+        if not held.all():
+            yield rows[np.flatnonzero(~held)]
+
+
+class _Twins:
+    """Tells identical rows apart by numbering them. Unless it remembers all rows, twins must be adjacent."""
+
+    def __init__(self, remembers: bool) -> None:
+        self._remembers = remembers
+        self._seen = pd.Series([], pd.Index([], np.uint64), np.int64)
+
+    def __call__(self, keys: np.ndarray) -> np.ndarray:
+        earlier = self._seen.reindex(keys, fill_value=0)
+        number = earlier + earlier.groupby(level=0, sort=False).cumcount().to_numpy()
+        seen = pd.concat([self._seen, number + 1]) if self._remembers else number + 1
+        self._seen = seen[~seen.index.duplicated(keep="last")]
+        return mix(keys) + number.to_numpy(np.uint64)
+
+
+def _regroup(batches: Iterable, budget: Callable[[], int]) -> Iterator[pa.Table]:
+    """The same rows in tables of about `budget()` bytes, however small or large the batches are."""
+    pending: list[pa.Table] = []
+    fullness = 0.0
+    for batch in batches:
+        table = batch if isinstance(batch, pa.Table) else pa.Table.from_batches([batch])
+        if not len(table):
+            continue
+        if pending and table.schema != pending[0].schema:
+            yield pa.concat_tables(pending)
+            pending, fullness = [], 0.0
+        share = max(table.nbytes / budget(), len(table) / _BLOCK_ROWS)
+        step = -(-len(table) // max(1, round(share)))
+        for start in range(0, len(table), step):
+            pending.append(table.slice(start, step))
+            fullness += share * len(pending[-1]) / len(table)
+            if fullness > 0.7:
+                yield pa.concat_tables(pending)
+                pending, fullness = [], 0.0
+    if pending:
+        yield pa.concat_tables(pending)
+
+
+def _value_hashes(levels: Levels) -> np.ndarray:
+    return levels.hashes.take(levels.codes)
+
+
+def _content_hashes(rows: Rows) -> np.ndarray:
+    key = row_hashes(rows.numbers.T)
+    hashes = [_value_hashes(levels) for levels in (*rows.categories.values(), rows.label) if levels]
+    hashes += [row_hashes(vectors.matrix) for vectors in rows.vectors.values()]
+    hashes += [
+        mix(each.view(np.uint64)) for each in (rows.weight, rows.offset, rows.cluster) if each is not None
+    ]
+    for each in hashes:
+        key *= np.uint64(0x100000001B3)
+        key += each
+    return mix(key)

@@ -1,0 +1,182 @@
+"""A block of raw rows in compact form. It is what gets staged, and it needs no vocabulary to be made."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from logit_spark.kernels.hashing import text_hashes
+
+MISSING = "(missing)"
+MISSING_HASH = text_hashes(np.array([MISSING], object))[0]
+
+Matrix = np.ndarray | sparse.csr_matrix
+Index = slice | np.ndarray
+
+
+@dataclass
+class Levels:
+    """A category: each row's code into this block's own levels, which are matched to terms by hash."""
+
+    codes: np.ndarray
+    hashes: np.ndarray
+    names: pa.Array | None
+
+    def __getitem__(self, index: Index) -> "Levels":
+        return Levels(self.codes[index], self.hashes, self.names)
+
+    @property
+    def nbytes(self) -> int:
+        return self.codes.nbytes + 8 * min(len(self.hashes), len(self.codes))
+
+    def texts(self) -> list[str]:
+        assert self.names is not None
+        return self.names.to_pylist()
+
+    def positions(self, sorted_hashes: np.ndarray) -> np.ndarray:
+        """Where each of this block's levels is among some others; one past the end if it is not there."""
+        if not len(sorted_hashes):
+            return np.zeros(len(self.hashes), np.intp)
+        found = np.searchsorted(sorted_hashes, self.hashes)
+        return np.where(sorted_hashes.take(found, mode="clip") == self.hashes, found, len(sorted_hashes))
+
+    @staticmethod
+    def concatenate(pieces: Sequence["Levels"]) -> "Levels":
+        starts = np.cumsum([0] + [len(piece.hashes) for piece in pieces])
+        codes = np.concatenate([piece.codes + start for piece, start in zip(pieces, starts, strict=False)])
+        used = np.flatnonzero(np.bincount(codes, minlength=starts[-1]))
+        hashes = np.concatenate([piece.hashes for piece in pieces])[used]
+        hashes, first, merged = np.unique(hashes, return_index=True, return_inverse=True)
+        recode = np.zeros(starts[-1], np.min_scalar_type(len(hashes)))
+        recode[used] = merged
+        names = None if pieces[0].names is None else pa.concat_arrays([piece.names for piece in pieces])
+        return Levels(recode[codes.astype(np.intp)], hashes, names and names.take(used[first]))
+
+
+@dataclass
+class Vectors:
+    matrix: Matrix
+    """Shaped (rows, width). A missing entry is NaN."""
+    absent: np.ndarray
+    """The rows with no vector at all, which hold zeros."""
+
+    def __getitem__(self, index: Index) -> "Vectors":
+        return Vectors(self.matrix[index], self.absent[index])
+
+    @property
+    def stored(self) -> np.ndarray:
+        return self.matrix.data if isinstance(self.matrix, sparse.csr_matrix) else self.matrix
+
+    @property
+    def nbytes(self) -> int:
+        return self.stored.size * (12 if sparse.issparse(self.matrix) else 8) + 5 * len(self.absent)
+
+    def resized(self, width: int) -> Matrix:
+        """Cut, or padded with zeros."""
+        if self.matrix.shape[1] == width:
+            return self.matrix
+        matrix = sparse.csr_matrix(self.matrix[:, :width] if self.matrix.shape[1] > width else self.matrix)
+        return sparse.csr_matrix((matrix.data, matrix.indices, matrix.indptr), (matrix.shape[0], width))
+
+    def gaps(self) -> sparse.csr_matrix | None:
+        """A matrix with 1 at each missing entry, if there is any."""
+        if not np.isnan(self.stored).any():
+            return None
+        gaps = sparse.csr_matrix(self.matrix, copy=True)
+        gaps.data = np.isnan(gaps.data).astype(np.float64)
+        gaps.eliminate_zeros()
+        return gaps
+
+    @staticmethod
+    def concatenate(pieces: Sequence["Vectors"]) -> "Vectors":
+        width = max(piece.matrix.shape[1] for piece in pieces)
+        matrices = [piece.resized(width) for piece in pieces]
+        absent = np.concatenate([piece.absent for piece in pieces])
+        if any(map(sparse.issparse, matrices)):
+            return Vectors(sparse.vstack([sparse.csr_matrix(each) for each in matrices], "csr"), absent)
+        return Vectors(np.concatenate(matrices), absent)
+
+
+@dataclass
+class Rows:
+    numbers: np.ndarray
+    """Shaped (inputs, rows). A missing number is NaN."""
+    positions: dict[str, int]
+    """Which row of `numbers` each numeric input is."""
+    has_gaps: bool
+    """False if no number is missing, which lets passes skip the search."""
+    categories: dict[str, Levels] = field(default_factory=dict)
+    vectors: dict[str, Vectors] = field(default_factory=dict)
+    label: Levels | None = None
+    weight: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    cluster: np.ndarray | None = None
+    key: np.ndarray | None = None
+    """A hash of each row's content."""
+    fold: np.ndarray | None = None
+    held_out: bool = False
+
+    def __len__(self) -> int:
+        return self.numbers.shape[1]
+
+    def __getitem__(self, index: Index) -> "Rows":
+        numbers = self.numbers[:, index] if isinstance(index, slice) else self.numbers.take(index, axis=1)
+        return replace(self, numbers=numbers, **_by_column([self], lambda columns: columns[0][index]))
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def nbytes(self) -> int:
+        sizes: list[int] = []
+        _by_column([self], lambda columns: sizes.append(columns[0].nbytes))
+        return self.numbers.nbytes + sum(sizes)
+
+    def number(self, name: str) -> np.ndarray:
+        return self.numbers[self.positions[name]]
+
+    def missing(self) -> dict[str, np.ndarray]:
+        """For each input with a missing value, the rows that lack it."""
+        masks = dict(zip(self.positions, np.isnan(self.numbers), strict=True)) if self.has_gaps else {}
+        for name, levels in self.categories.items():
+            if (is_missing := levels.hashes == MISSING_HASH).any():
+                masks[name] = is_missing[levels.codes]
+        for name, vectors in self.vectors.items():
+            gaps = vectors.gaps()
+            masks[name] = vectors.absent if gaps is None else vectors.absent | (np.diff(gaps.indptr) > 0)
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def without_names(self) -> "Rows":
+        """Once levels are tallied, their hashes are enough."""
+        nameless = {name: replace(levels, names=None) for name, levels in self.categories.items()}
+        return replace(self, categories=nameless)
+
+    def split(self, most_rows: int) -> Iterator["Rows"]:
+        step = max(most_rows, 1)
+        for start in range(0, len(self), step):
+            yield self if len(self) <= step else self[start : start + step]
+
+    @staticmethod
+    def concatenate(pieces: Sequence["Rows"]) -> "Rows":
+        def join(columns: list[Any]) -> Any:
+            return (np if isinstance(columns[0], np.ndarray) else type(columns[0])).concatenate(columns)
+
+        numbers = np.concatenate([piece.numbers for piece in pieces], axis=1)
+        has_gaps = any(piece.has_gaps for piece in pieces)
+        return replace(pieces[0], numbers=numbers, has_gaps=has_gaps, **_by_column(pieces, join))
+
+
+def _by_column(pieces: Sequence[Rows], combine: Callable[[list[Any]], Any]) -> dict[str, Any]:
+    """Apply `combine` to each per-row column but `numbers`, as it stands in all the pieces."""
+    combined = {}
+    for name in (each.name for each in fields(Rows)):
+        columns = [getattr(piece, name) for piece in pieces]
+        if name in ("categories", "vectors"):
+            combined[name] = {key: combine([each[key] for each in columns]) for key in columns[0]}
+        elif name != "numbers" and isinstance(columns[0], np.ndarray | Levels):
+            combined[name] = combine(columns)
+    return combined
