@@ -150,9 +150,7 @@ class Options(LabelOptions):
         None, _word_or("balanced", _mapping(_number())), "balanced, or label value=weight pairs"
     )
     offset: str | None = _option(None, _text, "A column added to the margin")
-    loss: str = _option(
-        "logistic", _choice("logistic", "hinge", "squared_hinge"), "logistic, hinge or squared_hinge"
-    )
+    loss: str = _option("logistic", _choice("logistic", "hinge", "squared_hinge"), "logistic, hinge or squared_hinge")
     family: str = _option("binomial", _choice("binomial", "multinomial"), "binomial or multinomial")
 
     reg_param: tuple[Any, ...] | None = _option(
@@ -214,8 +212,7 @@ class Options(LabelOptions):
             "elastic_net_param needs reg_param.": self.reg_param is None and any(self.elastic_net_param),
             "penalty_factor needs reg_param.": self.reg_param is None and self.penalty_factor,
             "family=multinomial needs loss=logistic.": multinomial and margin_loss,
-            "family=multinomial has no positive or negative class.": multinomial
-            and (self.positive or self.negative),
+            "family=multinomial has no positive or negative class.": multinomial and (self.positive or self.negative),
             "family=multinomial cannot take an offset.": multinomial and self.offset,
             "family=multinomial has no signed formulation.": multinomial and self.formulation == "signed",
             "firth needs a binomial logistic fit with no reg_param and no bounds.": self.firth

@@ -88,9 +88,7 @@ class SparkEngine(Engine):
                 merge(sums, tree.total(rest, self._partitions, size, self._depth))
         self._check(sums)
         if self._staged is not None and not all(handle.file for handle in self._handles):
-            log.warning(
-                "An executor's local disk did not take the staged rows, so each pass reads the source."
-            )
+            log.warning("An executor's local disk did not take the staged rows, so each pass reads the source.")
             self._unstage()
         return sums
 
@@ -103,9 +101,7 @@ class SparkEngine(Engine):
                 self._restage()
             self._count(name)
             stream = on_workers(partial(self._source.stream, operation, held_out))
-            sums = tree.total(
-                self._frame.mapInArrow(stream, tree.SCHEMA), self._partitions, size, self._depth
-            )
+            sums = tree.total(self._frame.mapInArrow(stream, tree.SCHEMA), self._partitions, size, self._depth)
         self._check(sums)
         return sums
 

@@ -41,9 +41,7 @@ def spark_is_given() -> bool:
 def spark_session() -> SparkSession:
     """The active session, else the launcher's, else a new local one."""
     if "pyspark" not in sys.modules and find_spec("pyspark") is None:
-        raise errors.SetupError(
-            'This needs Spark: install logit_spark with its extra, pip install ".[spark]"'
-        )
+        raise errors.SetupError('This needs Spark: install logit_spark with its extra, pip install ".[spark]"')
     from pyspark.sql import SparkSession
 
     if spark_is_given():

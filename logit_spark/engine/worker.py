@@ -106,9 +106,7 @@ class Source:
         return (piece.as_batch() for piece in tree.pieces_of(sums, _slot()))
 
 
-def read_staged(
-    operation: Operation, held_out: bool, frames: Iterator[pd.DataFrame]
-) -> Iterator[pd.DataFrame]:
+def read_staged(operation: Operation, held_out: bool, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """One pass over the files whose handles reach this task."""
     for handle in (wire.loads(handle) for frame in frames for handle in frame["handle"]):
         try:
@@ -135,9 +133,7 @@ def _or_error(compute: Callable[[], Sums]) -> Sums:
 
 
 def _with_handle(piece: tree.Piece, handle: bytes | None) -> pa.RecordBatch:
-    return pa.record_batch(
-        [*piece.as_batch().columns, pa.array([handle], pa.binary())], [*piece._fields, "handle"]
-    )
+    return pa.record_batch([*piece.as_batch().columns, pa.array([handle], pa.binary())], [*piece._fields, "handle"])
 
 
 def _slot() -> int:

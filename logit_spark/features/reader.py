@@ -196,9 +196,7 @@ def _content_hashes(rows: Rows) -> np.ndarray:
     key = row_hashes(rows.numbers.T)
     hashes = [_value_hashes(levels) for levels in (*rows.categories.values(), rows.label) if levels]
     hashes += [row_hashes(vectors.matrix) for vectors in rows.vectors.values()]
-    hashes += [
-        mix(each.view(np.uint64)) for each in (rows.weight, rows.offset, rows.cluster) if each is not None
-    ]
+    hashes += [mix(each.view(np.uint64)) for each in (rows.weight, rows.offset, rows.cluster) if each is not None]
     for each in hashes:
         key *= np.uint64(0x100000001B3)
         key += each

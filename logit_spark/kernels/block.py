@@ -72,9 +72,7 @@ def packed_size(size: int) -> int:
 def pack_symmetric(half: np.ndarray, packed: np.ndarray) -> None:
     """Write the lower triangle of half + halfᵀ, less the spare column. Going by rows needs no second square."""
     for row in range(len(half) - 1):
-        np.add(
-            half[row, : row + 1], half[: row + 1, row], out=packed[packed_size(row) : packed_size(row + 1)]
-        )
+        np.add(half[row, : row + 1], half[: row + 1, row], out=packed[packed_size(row) : packed_size(row + 1)])
 
 
 def unpack_symmetric(packed: np.ndarray, size: int) -> np.ndarray:
