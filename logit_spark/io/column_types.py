@@ -1,0 +1,191 @@
+"""Deciding the type of each column of a text file, on all its cells."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logit_spark.io.cells import CANDIDATES, Parser, cleaned, has_value, plain_cast
+
+TEXT = Parser("text")
+_POINT, _COMMA = Parser("number", "."), Parser("number", ",")
+_NUMERIC = [parser for parser in CANDIDATES if parser.kind in ("integer", "number")]
+_SURE_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
+_MAY_BE_TYPED = r"^(?:[^A-DF-Za-df-z]+|\d+[-/.]\d+[-/.]\d.*|(?i:[-+]?inf(?:inity)?|true|false))$"
+_STRAY_SHARE = 0.05
+
+
+@dataclass
+class Evidence:
+    """What a column's cells say about its type. Evidence from different rows adds up."""
+
+    filled: int = 0
+    numbers: int = 0
+    """How many cells are numbers with one decimal mark or the other."""
+    read: Counter[Parser] = field(default_factory=Counter)
+    """How many cells each parser reads."""
+    stray: dict[Parser, str] = field(default_factory=dict)
+    """A cell that each parser cannot read."""
+    twofold: dict[str, str] = field(default_factory=dict)
+    """A cell that is two different numbers, such as 1,234, and one that is two different dates."""
+    has_codes: bool = False
+    """Whether a cell has a leading zero, or too many digits for an integer."""
+    has_marks: bool = False
+    """Whether a cell has a point or a comma, as codes do not."""
+
+    def add(self, other: Evidence) -> None:
+        self.filled += other.filled
+        self.numbers += other.numbers
+        self.read.update(other.read)
+        self.stray = other.stray | self.stray
+        self.twofold = other.twofold | self.twofold
+        self.has_codes |= other.has_codes
+        self.has_marks |= other.has_marks
+
+
+def examine(cells: pa.Array, missing: Sequence[str]) -> Evidence:
+    cells = cells.drop_null()
+    if not len(cells):
+        return Evidence()
+    return (
+        _plain_numbers(cells) or _plain_numbers(cells := cleaned(cells, missing).drop_null()) or _any(cells)
+    )
+
+
+def _plain_numbers(cells: pa.Array) -> Evidence | None:
+    """The quick way for most numeric columns."""
+    first = cells[:32].to_pylist()
+    if not first:
+        return Evidence()
+    if sample := next(filter(_SURE_POINT.fullmatch, first), None):
+        parsers = [_POINT] if plain_cast(cells, pa.float64()) is not None else []
+    elif (sample := first[0]).lstrip("-").isdigit() and plain_cast(cells, pa.int64()) is not None:
+        lengths = pc.binary_length(cells)
+        leading_zero = pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1))
+        parsers = [] if pc.any(leading_zero).as_py() or pc.max(lengths).as_py() > 18 else _NUMERIC
+    else:
+        parsers = []
+    if not parsers:
+        return None
+    strays = {parser: sample for parser in CANDIDATES if parser not in parsers}
+    return Evidence(
+        len(cells), len(cells), Counter(dict.fromkeys(parsers, len(cells))), strays, has_marks="." in sample
+    )
+
+
+def _any(cells: pa.Array) -> Evidence:
+    tally = cells.value_counts()
+    cells, counts = tally.filter(has_value(tally.field("values"))).flatten()
+    evidence = Evidence(pc.sum(counts).as_py() or 0)
+    # One cheap test spares most text the work of every parser.
+    hopeful = pc.match_substring_regex(cells, _MAY_BE_TYPED)
+    if (other := _first(cells, pc.invert(hopeful))) is not None:
+        evidence.stray = dict.fromkeys(CANDIDATES, other)
+    cells, counts = cells.filter(hopeful), counts.filter(hopeful)
+    if not len(cells):
+        return evidence
+    values = {parser: parser(cells) for parser in CANDIDATES}
+    for parser, column in values.items():
+        evidence.read[parser] = pc.sum(counts.filter(column.is_valid())).as_py() or 0
+        if column.null_count:
+            evidence.stray.setdefault(parser, _first(cells, column.is_null()) or "")
+    is_number = pc.or_(values[_POINT].is_valid(), values[_COMMA].is_valid())
+    evidence.numbers = pc.sum(counts.filter(is_number)).as_py() or 0
+    for one, another in ((_POINT, _COMMA), (Parser("timestamp", "dmy"), Parser("timestamp", "mdy"))):
+        if (cell := _first(cells, pc.not_equal(values[one], values[another]))) is not None:
+            evidence.twofold[one.kind] = cell
+    evidence.has_codes = pc.any(pc.match_substring_regex(cells, r"^(0\d+|-?\d{19,})$")).as_py()
+    evidence.has_marks = pc.any(pc.match_substring_regex(cells, "[.,]")).as_py()
+    return evidence
+
+
+def _first(cells: pa.Array, where: pa.Array) -> str | None:
+    found = cells.filter(where)
+    return found[0].as_py()[:60] if len(found) else None
+
+
+@dataclass
+class Types:
+    """Chooses each column's parser. A column that has a problem is left as text."""
+
+    evidence: Mapping[str, Evidence]
+    source: str
+    decimal: str | None
+    """The mark that the user gave."""
+    known: Mapping[str, str]
+    """The kinds of the columns that a model was trained on."""
+    known_styles: Sequence[str]
+    """The marks and date orders of the file that it was trained on."""
+    trusts_points: bool
+    categorical: Sequence[str]
+    problems: dict[str, str] = field(default_factory=dict)
+    styles: set[str] = field(default_factory=set)
+    """The marks and date orders that made a difference."""
+
+    def parsers(self) -> dict[str, Parser]:
+        best = {name: self._best(name, evidence) for name, evidence in self.evidence.items()}
+        # A column that can be read in only one style shows the style of the whole file.
+        shown = {
+            p[0].style for name, p in best.items() if len(p) == 1 and p[0] not in self.evidence[name].stray
+        }
+        return {name: self._settled(name, parsers, shown) for name, parsers in best.items()}
+
+    def _best(self, name: str, evidence: Evidence) -> list[Parser]:
+        """The widest parsers that read the most cells: several if styles tie, and none for text."""
+        known = self.known.get(name, "other")
+        widest = {"integer": "number", "date": "timestamp"}.get(known, known)
+        kinds = ("number", "timestamp", "boolean") if known == "other" else (widest,)
+        allowed = [p for p in CANDIDATES if p.kind in kinds]
+        allowed = [p for p in allowed if p.kind != "number" or self.decimal in (None, p.style)]
+        most = max((evidence.read[parser] for parser in allowed), default=0)
+        readable = max(most, evidence.numbers)  # Numbers with the wrong mark are still no levels.
+        strays = evidence.filled - readable
+        is_typed = strays <= math.ceil(_STRAY_SHARE * evidence.filled) and readable > 4 * strays
+        return [p for p in allowed if evidence.read[p] == most] if is_typed or known != "other" else []
+
+    def _settled(self, name: str, parsers: list[Parser], shown: set[str]) -> Parser:
+        if not parsers:
+            return TEXT
+        evidence, known, parser = self.evidence[name], self.known.get(name), parsers[0]
+        if known is None and evidence.has_codes and not evidence.has_marks:
+            return TEXT
+        if (cell := evidence.stray.get(parser)) is not None:
+            noun = {"timestamp": "a date", "boolean": "true or false"}.get(parser.kind, "a number")
+            return self._problem(
+                name,
+                f"has {cell!r}, which is not {noun} like the rest. Mend the cell, add it to null_values, "
+                + (
+                    "or name the column in categorical or exclude." if known is None else "or leave it blank."
+                ),
+            )
+        if len(parsers) > 1 and (cell := evidence.twofold.get(parser.kind)) is not None:
+            # In 1.234 the point is a decimal mark unless something says otherwise. In 1,234 anything goes.
+            presumed = "." if self.trusts_points and "," not in cell else None
+            hints = (shown, self.known_styles, [presumed])
+            choices = ([p for p in parsers if p.style in styles] for styles in hints)
+            if not (choice := next((c for c in choices if len(c) == 1), None)):
+                return self._problem(name, f"has {cell!r}, {_TWO_READINGS[parser.kind]}")
+            parser = choice[0]
+        if parser.style and (len(parsers) == 1 or parser.kind in evidence.twofold):
+            self.styles.add(parser.style)
+        narrow = Parser(
+            {"number": "integer", "timestamp": "date"}.get(parser.kind, parser.kind), parser.style
+        )
+        return parser if narrow in evidence.stray or known == parser.kind else narrow
+
+    def _problem(self, name: str, message: str) -> Parser:
+        if name not in self.categorical:
+            self.problems[name] = f"Column {name!r} of {self.source} {message}"
+        return TEXT
+
+
+_TWO_READINGS = {
+    "number": "which may have a decimal mark or a thousands separator. Set decimal to '.' or ','.",
+    "timestamp": "which may have the day or the month first. Write dates as 2024-12-31, or exclude the column.",
+}

@@ -1,0 +1,167 @@
+"""The lines of text files, in chunks of raw bytes. The driver and the workers get the same chunks."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logit_spark.engine.session import spark_session
+from logit_spark.engine.shipping import on_workers
+from logit_spark.engine.table import Batches
+from logit_spark.errors import DataError, LimitError
+from logit_spark.io.files import File, Files, uri_path
+from logit_spark.io.tables import BATCH_BYTES
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+LONGEST_LINE = 16 << 20
+_HEAD_LINES = 200
+_HEAD_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive lines of one file, without their line ends. Empty lines are left out."""
+
+    path: str
+    lines: pa.Array
+    at_top: bool
+    """Whether the first of them is the file's first."""
+
+
+def is_wide(encoding: str) -> bool:
+    """Whether a line end takes several bytes, so that the file must be made UTF-8 before it is split."""
+    return codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
+
+
+def too_long(path: str) -> LimitError:
+    return LimitError(
+        f"{path} has a line over the limit of {LONGEST_LINE >> 20} MB. Look for a quote that is never closed, "
+        "or save the table as Parquet."
+    )
+
+
+def joined(lines: pa.Array, separator: bytes = b"\n") -> bytes:
+    whole = pa.ListArray.from_arrays([0, len(lines)], lines)
+    return pc.binary_join(whole, pa.scalar(separator, lines.type))[0].as_py()
+
+
+def _chunk(path: str, lines: pa.Array, at_top: bool) -> Chunk:
+    lengths = pc.binary_length(lines).fill_null(0).to_numpy()
+    if lengths.max(initial=0) > LONGEST_LINE:
+        raise too_long(path)
+    return Chunk(path, lines if lengths.all() else lines.filter(pa.array(lengths > 0)), at_top)
+
+
+def _read(file: File, size: int | None, encoding: str) -> bytes:
+    try:
+        with pa.input_stream(file.path) as stream:
+            data = stream.read(size)
+        if is_wide(encoding):
+            data = codecs.getincrementaldecoder(encoding)().decode(data, size is None).encode()
+    except (OSError, UnicodeError, pa.ArrowException) as error:
+        raise DataError(f"{file.path} cannot be read: {error}") from None
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def driver_chunk(file: File, encoding: str = "utf-8") -> Chunk:
+    return _chunk(file.path, pa.array(_read(file, None, encoding).splitlines(), pa.binary()), True)
+
+
+def line_frame(files: Files, *, unsplit: bool = False, encoding: str = "utf-8") -> DataFrame:
+    """Spark's side of `worker_chunks`. With `unsplit`, one task gets all of a file's lines, in order."""
+    reader = spark_session().read.option("recursiveFileLookup", True).schema("value string")
+    if unsplit or is_wide(encoding):
+        # The CSV reader is Spark's only one that streams a whole file. With nothing to split at, it gives lines.
+        charset = encoding.upper().replace("_", "-").replace("-LE", "LE").replace("-BE", "BE")
+        stored, sent = (charset, "UTF-8") if is_wide(encoding) else ("ISO-8859-1", "ISO-8859-1")
+        frame = reader.csv(files.spark_paths, multiLine=True, sep="\x01\x02\x03", quote="", encoding=stored)
+        line = f"encode(value, '{sent}')"
+    else:
+        frame, line = reader.text(files.spark_paths), "cast(value as binary)"
+    uri = "_metadata.file_path" if len(files.all) > 1 else "''"
+    return frame.selectExpr(f"{line} as line", f"{uri} as uri", "_metadata.file_block_start = 0 as at_top")
+
+
+def _runs(batches: Batches) -> Iterator[tuple[tuple[str, bool], pa.Array]]:
+    """Stretches of lines from one file, and from its first split or not."""
+    for batch in batches:
+        if not len(batch):
+            continue
+        lines, uris, tops = batch.columns
+        changes = pc.or_(pc.not_equal(uris[1:], uris[:-1]), pc.not_equal(tops[1:], tops[:-1]))
+        starts = np.flatnonzero(changes.to_numpy(zero_copy_only=False)) + 1
+        for start, stop in pairwise([0, *starts.tolist(), len(batch)]):
+            yield (uris[start].as_py(), tops[start].as_py()), lines[start:stop].cast(pa.binary())
+
+
+def _regrouped(pieces: Iterable[pa.Array]) -> Iterator[pa.Array]:
+    """Arrays of about BATCH_BYTES: parsing has a cost for each column of each."""
+    held: list[pa.Array] = []
+    size = 0
+    for piece in pieces:
+        step = max(1, len(piece) * BATCH_BYTES // max(piece.nbytes, 1))
+        for start in range(0, len(piece), step):
+            held.append(piece[start : start + step])
+            size += held[-1].nbytes
+            if size >= BATCH_BYTES * 0.75:
+                yield pa.concat_arrays(held)
+                held, size = [], 0
+    if held:
+        yield pa.concat_arrays(held)
+
+
+def worker_chunks(batches: Batches, only_path: str) -> Iterator[Chunk]:
+    """`only_path` names the file of a table that has just one, whose lines Spark sends without a name."""
+    for (uri, at_top), runs in groupby(_runs(batches), key=lambda run: run[0]):
+        for index, lines in enumerate(_regrouped(lines for _, lines in runs)):
+            yield _chunk(uri_path(uri) or only_path, lines, at_top and index == 0)
+
+
+def heads(
+    files: Files, *, skip: int = 0, encoding: str = "utf-8", first_only: bool = False
+) -> dict[str, bytes]:
+    """The first whole lines of each file, by path."""
+    count, wanted = _HEAD_LINES + skip, files.all[:1] if first_only else files.all
+    if files.on_driver:
+        return {file.path: _driver_head(file, count, encoding) for file in wanted}
+    lines = line_frame(files, encoding=encoding).where("at_top")
+    if len(wanted) == 1:
+        return {wanted[0].path: b"".join(bytes(row.line or b"") + b"\n" for row in lines.take(count))}
+    found = lines.mapInArrow(on_workers(_FirstLines(count)), "uri string, head binary").collect()
+    by_path = {uri_path(row.uri): bytes(row.head) for row in found}
+    return {file.path: by_path.get(file.path, b"") for file in wanted}
+
+
+def _driver_head(file: File, count: int, encoding: str) -> bytes:
+    size = _HEAD_BYTES
+    while True:
+        data = _read(file, size, encoding)
+        lines = data.splitlines(keepends=True)
+        if max(map(len, lines), default=0) > LONGEST_LINE:
+            raise too_long(file.path)
+        if len(lines) > count or (size > LONGEST_LINE and len(lines) > 2):
+            return b"".join(lines[:-1][:count])
+        if len(data) < size // 8:  # The file has ended, even if it was made narrower by decoding.
+            return data
+        size *= 4
+
+
+@dataclass(frozen=True)
+class _FirstLines:
+    count: int
+
+    def __call__(self, batches: Batches) -> Batches:
+        for (uri, _), runs in groupby(_runs(batches), key=lambda run: run[0]):
+            lines: list[bytes] = []
+            for _, run in runs:
+                lines += run[: self.count - len(lines)].fill_null(b"").to_pylist()
+            yield pa.RecordBatch.from_pydict({"uri": [uri], "head": [b"\n".join(lines)]})

@@ -1,0 +1,67 @@
+"""A pandas DataFrame as a table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from logit_spark.features.columns import VECTOR
+from logit_spark.io.tables import MemoryTable, conformed, distinct_names, plain_field, unsupported
+
+_NOT_CONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
+
+
+def read_pandas(frame: pd.DataFrame) -> MemoryTable:
+    names = distinct_names([str(name) for name in frame.columns])
+    columns = [_column(name, series) for name, (_, series) in zip(names, frame.items(), strict=True)]
+    schema = pa.schema([field for field, _ in columns])
+    return MemoryTable(pa.Table.from_arrays([array for _, array in columns], schema=schema))
+
+
+def _column(name: str, series: pd.Series) -> tuple[pa.Field, pa.ChunkedArray]:
+    try:
+        array = _arrow(series)
+        field = plain_field(pa.field(name, array.type))
+        chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
+        return field, pa.chunked_array(
+            [conformed(c, field.type).cast(field.type) for c in chunks], field.type
+        )
+    except _NOT_CONVERTIBLE:
+        return unsupported(name, str(series.dtype)), pa.chunked_array([pa.nulls(len(series))])
+
+
+def _arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
+    if series.dtype == np.float16:
+        series = series.astype(np.float32)
+    if isinstance(series.dtype, pd.CategoricalDtype) and isinstance(series.cat.categories, pd.IntervalIndex):
+        series = series.cat.rename_categories(str)
+    try:
+        return pa.array(series, from_pandas=True)
+    except _NOT_CONVERTIBLE:
+        cells = [None if absent else cell for cell, absent in zip(series, series.isna(), strict=True)]
+        return _mixed(cells)
+
+
+def _mixed(cells: Sequence[Any]) -> pa.Array:
+    """Cells that Arrow finds no single type for."""
+    present = [cell for cell in cells if cell is not None]
+    if all(hasattr(cell, "toArray") for cell in present):
+        return pa.array([None if cell is None else _vector(cell) for cell in cells], VECTOR)
+    if all(isinstance(cell, list | tuple | np.ndarray) for cell in present):
+        arrays = [None if cell is None else np.asarray(cell, float) for cell in cells]
+        return pa.array(arrays, pa.list_(pa.float64()))
+    if all(isinstance(cell, int | float | np.number | np.bool_) for cell in present):
+        return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
+    if all(np.isscalar(cell) for cell in present):
+        return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+    raise TypeError("The cells have no common type")
+
+
+def _vector(cell: Any) -> dict[str, Any]:
+    if hasattr(cell, "indices"):
+        return {"type": 0, "size": cell.size, "indices": cell.indices, "values": cell.values}
+    return {"type": 1, "values": cell.toArray()}

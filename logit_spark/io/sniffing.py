@@ -1,0 +1,234 @@
+"""Working out a delimited file's layout from its first lines."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from logit_spark.errors import DataError, OptionError
+from logit_spark.io.cells import MISSING
+from logit_spark.io.lines import is_wide
+from logit_spark.io.records import Dialect, Layout
+from logit_spark.io.tables import distinct_names
+from logit_spark.options import ReadOptions
+
+SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_ENCODINGS = [
+    "utf_8",
+    "utf_16",
+    "utf_32",
+    "utf_16_le",
+    "utf_16_be",
+    "cp1252",
+    "cp1250",
+    "cp1251",
+    "cp932",
+    "gb18030",
+]
+_VALUE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,:/'’%)$€£eETZ\s]*|[-+]?inf|true|false", re.IGNORECASE)
+_SNIFFED_CHARACTERS = 6000
+_MOST_TITLE_ROWS = 30
+
+
+def detect_encoding(sample: bytes, path: str) -> str:
+    if sample.isascii() and b"\0" not in sample:
+        return "utf-8"
+    from charset_normalizer import from_bytes
+
+    # A few accented letters fit many code pages, so the commonest one that fits wins.
+    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.5, preemptive_behaviour=False)
+    fitting = {name for match in matches for name in match.could_be_from_charset}
+    if found := next((name for name in _ENCODINGS if name in fitting), None):
+        return codecs.lookup(found).name
+    raise DataError(f"{path} is not text in an encoding that can be told. Set encoding, or format.")
+
+
+def encoding_of(head: bytes, path: str, given: str | None) -> str:
+    if given is None:
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf-32" if head.startswith(codecs.BOM_UTF32_LE) else "utf-16"
+        return detect_encoding(head[: len(head) // 2 * 2] if b"\0" in head else head, path)
+    try:
+        return codecs.lookup(given).name.removesuffix("-sig")
+    except LookupError:
+        raise OptionError(f"encoding cannot be {given!r}: try utf-8, cp1252 or utf-16.") from None
+
+
+@dataclass(frozen=True)
+class _Row:
+    cells: list[str]
+    start: int
+    stop: int
+    """The row's lines are start to stop, counting those that are not empty."""
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def _rows(lines: Sequence[str], dialect: Dialect) -> list[_Row]:
+    text = dialect.unpadded("\n".join(lines).encode()).decode()
+    reader = csv.reader(
+        (line + "\n" for line in text.split("\n")),
+        delimiter=dialect.sep,
+        quotechar=dialect.quote,
+        escapechar=dialect.escape,
+    )
+    rows, start = [], 0
+    try:
+        for cells in reader:
+            rows.append(_Row([cell.strip() for cell in cells], start, reader.line_num))
+            start = reader.line_num
+    except csv.Error:
+        pass  # The rows before a cell too long for this reader are enough to go by.
+    return [row for row in rows if row.filled]
+
+
+def _usual_width(rows: Sequence[_Row]) -> tuple[int, int]:
+    """The commonest number of cells, and how many rows have it. Single cells count only if there is no other."""
+    widths = Counter(len(row.cells) for row in reversed(rows) if len(row.cells) > 1)
+    return widths.most_common(1)[0] if 4 * widths.total() > len(rows) else (1, len(rows))
+
+
+def detect_dialect(lines: Sequence[str], sep: str | None) -> Dialect:
+    from clevercsv import Detector
+
+    sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(sep or "", sep)
+    if sep is not None and (len(sep.encode()) != 1 or sep in '"\r\n'):
+        raise OptionError(f"sep cannot be {sep!r}: it must be one ASCII character, or tab.")
+    # The last lines are the likeliest to be rows of the table, and not its title.
+    count = max(3, _SNIFFED_CHARACTERS * len(lines) // sum(map(len, lines)))
+    sample = "\n".join(line[:_SNIFFED_CHARACTERS] for line in lines[-count:])
+    choices = [sep] if sep else _even_separators(lines)
+    found = Detector().detect(sample, delimiters=choices)
+    sep = found.delimiter if found and found.delimiter in choices else choices[0]
+    around = re.escape(sep)
+    single = found and found.quotechar == "'" and re.search(f"(?m)(^|{around})'[^'\n]*'({around}|$)", sample)
+    dialect = Dialect(sep, "'" if single and '"' not in sample else '"')
+    text = "\n".join(lines)
+    if re.search(rf'(?m)(^|{around})"[^"\\\n]*\\"[^"{around}\n]', text):
+        dialect = replace(dialect, escape="\\")
+    if sep != " ":
+        return replace(dialect, is_padded=bool(re.search(f'(?m)(^|{around}) +"[^"]', text)))
+    aligned = replace(dialect, is_padded=True)
+    return max(dialect, aligned, key=lambda choice: _evenness(lines, choice))
+
+
+def _evenness(lines: Sequence[str], dialect: Dialect) -> tuple[int, int]:
+    """How many lines are in rows of the usual width; then, the fewer columns the better."""
+    rows = _rows(lines, dialect)
+    width, _ = _usual_width(rows)
+    return sum(row.stop - row.start for row in rows if len(row.cells) == width > 1), -width
+
+
+def _even_separators(lines: Sequence[str]) -> list[str]:
+    """The separators that make the most even table. Spaces are mostly padding or prose, so they must do better."""
+    present = [sep for sep in SEPARATORS if any(sep in line for line in lines)]
+    scores = {
+        sep: max(_evenness(lines, Dialect(sep, is_padded=p))[0] for p in (False, True)) for sep in present
+    }
+    best = max(scores.values(), default=0)
+    if not best:
+        return [","]
+    marks = {sep: score for sep, score in scores.items() if sep != " " and score >= 0.8 * best}
+    return [sep for sep, score in marks.items() if score == max(marks.values())] or [" "]
+
+
+def _is_value(cell: str) -> bool:
+    return _VALUE.fullmatch(cell) is not None
+
+
+@dataclass(frozen=True)
+class Sniffer:
+    options: ReadOptions
+    like: Mapping[str, Any]
+
+    def layout(self, head: bytes, path: str, encoding: str, dialect: Dialect | None = None) -> Layout | None:
+        """None for a file of blank lines."""
+        physical = head.removeprefix(codecs.BOM_UTF8).splitlines()
+        skipped = sum(map(bool, physical[: self.options.skip_rows or 0]))
+        raw = [line for line in physical if line][skipped:]
+        lines = [line.decode("utf-8" if is_wide(encoding) else encoding, "replace") for line in raw]
+        if not any(line.strip() for line in lines):
+            return None
+        if any("\0" in line for line in lines):
+            raise DataError(f"{path} is not a text file. Set format, or encoding.")
+        dialect = dialect or detect_dialect(lines, self.options.sep)
+        if not (rows := _rows(lines, dialect)):
+            return None
+        width = len(rows[0].cells) if len(rows) == 1 else _usual_width(rows)[0]
+        rows = rows[self._title_rows(rows, width) :]
+        first, body = rows[0], [row for row in rows[1:] if len(row.cells) == width]
+        if not self._is_header(first, body):
+            return Layout(dialect, encoding, self._names_by_position(width, path), skipped + first.start)
+        names = _fitted(first.cells, width, body)
+        repeatable = first.stop - first.start == 1 and not all(map(_is_value, first.cells))
+        header = raw[first.start] if repeatable and width > 1 else b""
+        return Layout(dialect, encoding, tuple(distinct_names(names)), skipped + first.stop, header)
+
+    def _title_rows(self, rows: Sequence[_Row], width: int) -> int:
+        if self.options.skip_rows is not None:
+            return 0
+        start = next((index for index, row in enumerate(rows) if len(row.cells) == width), 0)
+        # A header may lack a name for row names, or differ from the rows by a separator at the end.
+        above = rows[start - 1] if start else None
+        if above and above.filled > 1 and abs(len(above.cells) - width) == 1:
+            is_named = not any(map(_is_value, above.cells)) and not above.cells[0].startswith("#")
+            if is_named and width - 1 <= above.filled <= width and any(map(_is_value, rows[start].cells)):
+                return start - 1
+        # Spreadsheets pad a title with separators. The header is then a full row of words below sparse rows.
+        for index, row in enumerate(rows[start : start + _MOST_TITLE_ROWS], start):
+            if row.filled > 2 or row.filled == width:
+                is_header = row.filled >= width - 1 and not any(map(_is_value, row.cells))
+                return index if is_header and len(set(row.cells)) == width else start
+        return start
+
+    def _is_header(self, first: _Row, body: Sequence[_Row]) -> bool:
+        if self.options.header is not None:
+            return self.options.header
+        known, label = self.like.get("columns", ()), getattr(self.options, "label", None)
+        if label in first.cells or 2 * len(set(known) & set(first.cells)) >= len(first.cells):
+            return True
+        columns = [
+            [cell for cell in cells if cell and cell not in MISSING]
+            for cells in zip(*(r.cells for r in body), strict=True)
+        ]
+        above_values = [
+            top
+            for top, cells in zip(first.cells, columns, strict=False)
+            if top and top not in MISSING and sum(map(_is_value, cells)) > 0.8 * len(cells)
+        ]
+        if known and known[0] == "_c0" and known[-1] == f"_c{len(known) - 1}":
+            return bool(above_values) and not any(map(_is_value, first.cells))
+        if re.fullmatch(r"_c\d+", label or "") and any(map(_is_value, first.cells)):
+            return False
+        if above_values:
+            return not all(map(_is_value, above_values))
+        repeats = any(top in cells for top, cells in zip(first.cells, columns, strict=False))
+        return not (repeats or any(map(_is_value, first.cells)))
+
+    def _names_by_position(self, width: int, path: str) -> tuple[str, ...]:
+        known = self.like.get("columns")
+        if not known:
+            return tuple(f"_c{position}" for position in range(width))
+        for names in (known, [name for name in known if name != self.like.get("label")]):
+            if len(names) == width:
+                return tuple(names)
+        raise DataError(
+            f"{path} has {width} columns and no header, but the model was trained on {len(known)}. "
+            "Add a header, or set header or sep."
+        )
+
+
+def _fitted(names: list[str], width: int, body: Sequence[_Row]) -> list[str]:
+    """A header's names, made as many as the rows' cells where it is plain how."""
+    if len(names) == width + 1 and not names[-1]:
+        return names[:-1]
+    if len(names) == width - 1:
+        return ["", *names] if any(row.cells[-1] for row in body) else [*names, ""]
+    return names

@@ -1,0 +1,138 @@
+"""From whatever a user calls their data to a table."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from logit_spark.engine.session import plain_errors, spark_session
+from logit_spark.engine.table import Table
+from logit_spark.errors import DataError
+from logit_spark.io.delimited import read_delimited
+from logit_spark.io.files import Files
+from logit_spark.io.libsvm import looks_like_libsvm, read_libsvm
+from logit_spark.io.lines import heads
+from logit_spark.io.pandas_table import read_pandas
+from logit_spark.io.parquet import ParquetTable
+from logit_spark.io.tables import Source, SparkTable
+from logit_spark.options import ReadOptions
+
+_BY_EXTENSION = {
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".psv"], "csv"),
+    **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], "json"),
+    **dict.fromkeys([".libsvm", ".svm", ".svmlight"], "libsvm"),
+    ".orc": "orc",
+    ".avro": "avro",
+}
+_UNREADABLE = {
+    **dict.fromkeys([".xlsx", ".xls", ".ods"], "a spreadsheet: save it as CSV"),
+    **dict.fromkeys(
+        [".zip", ".tar", ".tgz", ".7z", ".xz"], "an archive: unpack it, or compress it with gzip"
+    ),
+}
+_BY_START = {rb"PAR1[\x00-\x1f]": "parquet", rb"ORC[\x00-\x1f]": "orc", rb'\s*(\[\s*)?\{\s*["}]': "json"}
+_TABLE_FORMATS = {"_delta_log": "delta", ".hoodie": "hudi"}
+_TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}")
+
+
+def read_table(
+    data: Any, options: ReadOptions, *, categorical: Sequence[str] = (), like: dict[str, Any] | None = None
+) -> Table:
+    """Open a DataFrame, a catalog table, or one or more paths, globs or folders.
+
+    In the `categorical` columns of a text file, a stray word among numbers makes the column text and is no error.
+    `like` is the `reading` of the table that a model was trained on: text is then read with its names and types.
+    """
+    with plain_errors():
+        table = _source(data, options, categorical, like or {})
+        if (label := getattr(options, "label", None)) in table.schema.names:
+            table.conventions = {**table.conventions, "label": label}
+    return table
+
+
+def _source(data: Any, options: ReadOptions, categorical: Sequence[str], like: Mapping[str, Any]) -> Source:
+    if isinstance(data, pd.DataFrame):
+        return read_pandas(data)
+    if hasattr(type(data), "mapInArrow"):
+        return SparkTable(data)
+    paths = list(data) if isinstance(data, list | tuple) else [data]
+    if not paths or not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):
+        raise DataError(
+            f"The data must be a Spark or pandas DataFrame, a path or a table name, not {repr(data)[:60]!r}."
+        )
+    if len(paths) == 1 and isinstance(name := paths[0], str) and _may_be_table(name):
+        if spark_session().catalog.tableExists(name):
+            return SparkTable(spark_session().table(name), f"Read the table {name}.")
+        if Files([os.curdir]).on_driver:
+            raise DataError(f"There is no file, folder or table {name!r}.")
+
+    files = Files([os.fspath(path) for path in paths])
+    match chosen := (options.format or _format(files)).lower():
+        case "csv" | "tsv":
+            return read_delimited(files, options, categorical, like)
+        case "libsvm":
+            return read_libsvm(files)
+        case "parquet":
+            return ParquetTable(files)
+        case "json" | "jsonl":
+            return _read_json(files, like)
+    paths = files.spark_paths
+    frame = spark_session().read.format(options.format or chosen).load(paths if len(paths) > 1 else paths[0])
+    return SparkTable(frame, f"Read {files.name} as {chosen}.")
+
+
+def _may_be_table(name: str) -> bool:
+    extension = os.path.splitext(name)[1].lower()
+    is_file_name = extension in (*_BY_EXTENSION, *_UNREADABLE, ".txt", ".gz", ".bz2")
+    return bool(_TABLE_NAME.fullmatch(name)) and not is_file_name and not os.path.exists(name)
+
+
+def _format(files: Files) -> str:
+    # A table format's folder also holds rows that were deleted or replaced, so it is not plain Parquet.
+    if any(re.search(r"/metadata/[^/]*\.metadata\.json$", file.path) for file in files.all):
+        return "iceberg"
+    first = files.all[0]
+    if first.extension in _UNREADABLE:
+        raise DataError(f"{first.path} is {_UNREADABLE[first.extension]}.")
+    formats = {_BY_EXTENSION[file.extension] for file in files.all if file.extension in _BY_EXTENSION}
+    if len(formats) > 1:
+        raise DataError(
+            f"{files.name} mixes {' and '.join(sorted(formats))} files. Use a glob such as *.csv."
+        )
+    if formats == {"parquet"}:
+        return next((name for entry, name in _TABLE_FORMATS.items() if files.has_entry(entry)), "parquet")
+    if formats:
+        return formats.pop()
+    head = _head(files)
+    by_start = (name for start, name in _BY_START.items() if re.match(start, head))
+    return next(by_start, "libsvm" if looks_like_libsvm(head) else "csv")
+
+
+def _head(files: Files) -> bytes:
+    return next(iter(heads(files, first_only=True).values()))
+
+
+def _read_json(files: Files, like: Mapping[str, Any]) -> Source:
+    spark = spark_session()
+    from pyspark.sql.types import DoubleType, StringType, StructField, StructType
+
+    is_array = _head(files).lstrip().startswith(b"[")
+    reader = spark.read.options(mode="FAILFAST", multiLine=is_array)
+    frame = reader.json(files.spark_paths)
+    # Spark takes a column of nulls for text, and a category of digits for numbers.
+    kinds = dict(zip(like.get("columns", ()), like.get("types", ()), strict=True))
+    fields = []
+    for field in frame.schema:
+        if kinds.get(field.name) == "text":
+            field = StructField(field.name, StringType())
+        elif kinds.get(field.name) in ("integer", "number") and field.dataType == StringType():
+            field = StructField(field.name, DoubleType())
+        fields.append(field)
+    return SparkTable(
+        reader.schema(StructType(fields)).json(files.spark_paths), f"Read {files.name} as JSON."
+    )

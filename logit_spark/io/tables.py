@@ -1,0 +1,207 @@
+"""The kinds of table that readers return, and the record of column types that a model keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+from pyarrow import types
+
+from logit_spark.engine.session import spark_session
+from logit_spark.engine.shipping import on_workers
+from logit_spark.engine.table import Batches, Feed, FrameTable, Table
+from logit_spark.errors import DataError
+from logit_spark.features.columns import (
+    OPEN_WIDTH,
+    UNSUPPORTED,
+    VECTOR,
+    is_list,
+    is_number,
+    is_text,
+    is_vector,
+)
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+    from pyspark.sql.types import DataType, StructField
+
+BATCH_BYTES = 8 << 20
+
+_KINDS: dict[str, Callable[[pa.DataType], bool]] = {
+    "boolean": types.is_boolean,
+    "integer": types.is_integer,
+    "number": is_number,
+    "text": is_text,
+    "date": types.is_date,
+    "timestamp": types.is_timestamp,
+    "other": lambda _: True,
+}
+
+
+class Source(Table):
+    """A table that can say how a file must be read to match it."""
+
+    conventions: Mapping[str, Any] = {}
+    """What `reading` holds besides names and types: the label column, a decimal mark, missing values."""
+
+    problems: Mapping[str, str] = {}
+    """For each column that cannot be read, the error to raise if it is used."""
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        kinds = [next(kind for kind, test in _KINDS.items() if test(field.type)) for field in self.schema]
+        return {"columns": self.schema.names, "types": kinds, **self.conventions}
+
+    def require(self, columns: Sequence[str]) -> None:
+        for column in columns:
+            if column in self.problems:
+                raise DataError(self.problems[column])
+
+
+class SparkTable(Source, FrameTable):
+    """A table that Spark reads by itself."""
+
+
+class DecodedTable(Source):
+    """A table that only Python can decode: its DataFrame is the output of its feed."""
+
+    def feed(self, columns: Sequence[str]) -> Feed:
+        raise NotImplementedError
+
+    @cached_property
+    def frame(self) -> DataFrame:
+        return decoded_frame(self.feed(self.schema.names), self.schema)
+
+
+class MemoryTable(DecodedTable):
+    """A table that the driver holds."""
+
+    def __init__(self, table: pa.Table, note: str | None = None) -> None:
+        self._table, self.schema, self.note = table, table.schema, note
+
+    def local(self, columns: Sequence[str]) -> pa.Table:
+        return self._table.select(list(columns))
+
+    def feed(self, columns: Sequence[str]) -> Feed:
+        table = self.local(columns)
+        rows = max(1, BATCH_BYTES * len(table) // max(table.nbytes, 1))
+        parcels = [(bytearray(_packed(batch)),) for batch in table.to_batches(rows)]
+        return Feed(spark_session().createDataFrame(parcels, "parcel binary"), _unpacked)
+
+
+def _packed(batch: pa.RecordBatch) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue()
+
+
+def _unpacked(batches: Batches) -> Batches:
+    for batch in batches:
+        for parcel in batch.column(0):
+            yield from pa.ipc.open_stream(parcel.as_buffer())
+
+
+def decoded_frame(feed: Feed, schema: pa.Schema) -> DataFrame:
+    """The DataFrame of what a feed decodes."""
+    from pyspark.sql.types import StructType
+
+    function = on_workers(partial(_decode_for_spark, feed.decode))
+    return feed.frame.mapInArrow(function, StructType([_spark_field(field) for field in schema]))
+
+
+def _decode_for_spark(decode: Callable[[Batches], Batches], batches: Batches) -> Batches:
+    return map(without_dictionaries, decode(batches))
+
+
+def without_dictionaries(batch: pa.RecordBatch) -> pa.RecordBatch:
+    columns = [c.dictionary_decode() if types.is_dictionary(c.type) else c for c in batch.columns]
+    return pa.record_batch(columns, names=batch.schema.names)
+
+
+def _spark_field(field: pa.Field) -> StructField:
+    from pyspark.sql.types import StructField
+
+    metadata = {OPEN_WIDTH.decode(): True} if OPEN_WIDTH in (field.metadata or {}) else None
+    return StructField(field.name, _spark_type(field.type), metadata=metadata)
+
+
+def _spark_type(arrow_type: pa.DataType) -> DataType:
+    from pyspark.ml.linalg import VectorUDT
+    from pyspark.sql.pandas.types import from_arrow_type
+    from pyspark.sql.types import StructType
+
+    if is_vector(arrow_type):
+        return VectorUDT()
+    if types.is_struct(arrow_type):
+        return StructType([_spark_field(field) for field in arrow_type])
+    return from_arrow_type(arrow_type, prefer_timestamp_ntz=True)
+
+
+def plain_field(field: pa.Field) -> pa.Field:
+    """The field with the nearest type that Spark has too, or marked as unsupported."""
+    if (arrow_type := _plain_type(field.type)) is None:
+        return unsupported(field.name, str(field.type))
+    return pa.field(field.name, arrow_type)
+
+
+def unsupported(name: str, type_name: str) -> pa.Field:
+    return pa.field(name, pa.null(), metadata={UNSUPPORTED: type_name})
+
+
+def _plain_type(arrow_type: pa.DataType) -> pa.DataType | None:
+    if types.is_dictionary(arrow_type):
+        return _plain_type(arrow_type.value_type)
+    if is_text(arrow_type) or str(arrow_type) == "string_view":
+        return pa.string()
+    if is_vector(arrow_type):
+        return VECTOR
+    if types.is_struct(arrow_type):
+        return pa.struct([plain_field(field) for field in arrow_type])
+    if is_list(arrow_type):
+        element = _plain_type(arrow_type.value_type)
+        return None if element is None else pa.list_(element)
+    if types.is_timestamp(arrow_type):
+        return pa.timestamp("us", arrow_type.tz and "UTC")
+    if types.is_date(arrow_type):
+        return pa.date32()
+    if types.is_duration(arrow_type):
+        return pa.duration("us")
+    if types.is_unsigned_integer(arrow_type):
+        return pa.decimal128(20, 0) if arrow_type.bit_width == 64 else pa.int64()
+    if types.is_float16(arrow_type) or types.is_decimal256(arrow_type):
+        return pa.float64()
+    return arrow_type if is_number(arrow_type) or types.is_null(arrow_type) else None
+
+
+def conformed(array: pa.Array, target: pa.DataType) -> pa.Array:
+    """The array in the type that `plain_field` chose. Text in a dictionary stays there."""
+    if array.type == target or (
+        types.is_dictionary(array.type) and array.type.value_type == target == pa.string()
+    ):
+        return array
+    if types.is_null(target):
+        return pa.nulls(len(array))
+    if types.is_dictionary(array.type):
+        return conformed(array.dictionary_decode(), target)
+    if types.is_struct(target):
+        children = [
+            conformed(child, field.type) for child, field in zip(array.flatten(), target, strict=True)
+        ]
+        return pa.StructArray.from_arrays(children, fields=list(target), mask=array.is_null())
+    return array.cast(target, safe=False)
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Blank names become _c0, _c1... by position, and repeats of x become x_2, x_3..."""
+    taken, result = set(names), {}
+    for position, given in enumerate(names):
+        name = stem = given or f"_c{position}"
+        count = 1
+        while name in result or (name != given and name in taken):
+            count += 1
+            name = f"{stem}_{count}"
+        result[name] = position
+    return list(result)
