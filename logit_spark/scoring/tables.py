@@ -1,0 +1,62 @@
+"""The table to score: opening it, checking its columns against the model's, and adding ours to it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from logit_spark.engine.table import Table
+from logit_spark.errors import DataError, OptionError, suggestion
+from logit_spark.features.columns import UNSUPPORTED, Input, is_list, is_number, is_text, is_vector, leaves, type_name
+from logit_spark.io.sources import read_table
+from logit_spark.model.record import Record
+from logit_spark.options import ReadOptions
+
+
+def open_for_scoring(record: Record, data: Any, options: ReadOptions, added: Iterable[str]) -> Table:
+    """The table, read with the model's types. It must not have a column of an `added` name."""
+    table = read_table(data, options, like=record.reading)
+    # Spark does not tell names apart by case.
+    fold = str if isinstance(data, pd.DataFrame) else str.casefold
+    present = {fold(name): name for name in table.schema.names}
+    for name in added:
+        if fold(name) in present:
+            raise OptionError(
+                f"The table already has a column {present[fold(name)]!r}. Give the new columns other names with "
+                "prefix, as in prefix='model_' (--prefix model_)."
+            )
+    return table
+
+
+def source_types(table: Table, inputs: Sequence[Input]) -> dict[Input, pa.DataType]:
+    """The type of each input that is a column of the table, or an error naming one that is lacking or unusable."""
+    fields = {path: field for column in table.schema for path, field in leaves(column)}
+    stored = [each for each in inputs if each.path]
+    if lacking := list(dict.fromkeys(each.column for each in stored if each.path not in fields)):
+        others = f" It also lacks {len(lacking) - 1:,} more." if len(lacking) > 1 else ""
+        hint = suggestion(lacking[0], [".".join(path) for path in fields])
+        raise DataError(f"The table has no column {lacking[0]!r}, which the model needs.{others} {hint}")
+    table.require([each.path[0] for each in stored])
+    for each in stored:
+        field = fields[each.path]
+        if UNSUPPORTED in (field.metadata or {}) or not _can_hold(field.type, each):
+            wanted = "date" if each.part else each.kind
+            raise DataError(f"Column {each.column!r} holds {type_name(field)}, and the model needs a {wanted} there.")
+    return {each: fields[each.path].type for each in stored}
+
+
+def _can_hold(arrow_type: pa.DataType, each: Input) -> bool:
+    is_moment = pa.types.is_date(arrow_type) or pa.types.is_timestamp(arrow_type)
+    if pa.types.is_null(arrow_type):
+        return True
+    if each.kind == "vector":
+        return is_vector(arrow_type) or (is_list(arrow_type) and is_number(arrow_type.value_type))
+    if each.part:
+        return is_moment or is_text(arrow_type)
+    return is_number(arrow_type) or is_text(arrow_type) or (is_moment and each.kind == "category")
+
+
+def with_pandas_columns(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """A new DataFrame with these arrays as well, matched by position: the index may have repeats."""
+    return pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1)

@@ -1,0 +1,118 @@
+"""Adds margin, probability and prediction to a table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from logit_spark.engine.session import named_job, plain_errors, quoted
+from logit_spark.engine.table import FrameTable, Table, arrow_field
+from logit_spark.features.columns import Input
+from logit_spark.model.record import Record
+from logit_spark.options import ReadOptions
+from logit_spark.scoring.running import Types, as_column, on_driver, source_sql
+from logit_spark.scoring.scorer import Scorer
+from logit_spark.scoring.tables import open_for_scoring, source_types, with_pandas_columns
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame
+
+
+def output_names(record: Record, prefix: str = "") -> dict[str, str]:
+    """The name of each column that scoring adds."""
+    roles = ["margin", *["probability"] * record.has_probability, "prediction"]
+    return {role: prefix + role for role in roles}
+
+
+def transform(record: Record, data: Any, read_options: ReadOptions, prefix: str = "") -> Any:
+    """pandas gives pandas. Anything else gives a lazy Spark DataFrame."""
+    names = output_names(record, prefix)
+    table = open_for_scoring(record, data, read_options, names.values())
+    if isinstance(data, pd.DataFrame):
+        scores = _pandas_scores(record, table, len(data))
+        return with_pandas_columns(data, {name: scores[role] for role, name in names.items()})
+    with plain_errors():
+        # Two steps, so that the margin is computed once.
+        frame = table.frame.select("*", _margin(record, table).alias(names["margin"]))
+        columns = _spark_scores(record, quoted(names.pop("margin")))
+        return frame.select("*", *(columns[role].alias(name) for role, name in names.items()))
+
+
+def margin_column(record: Record, frame: DataFrame) -> Column:
+    """The margin of each row: a double, or an array of them for a multinomial model."""
+    with plain_errors():
+        return _margin(record, FrameTable(frame))
+
+
+def score_counts(record: Record, frame: DataFrame) -> dict[str, int]:
+    """How many rows there are, how many have a missing value, and how many a level that training did not see."""
+    scorer = Scorer.of(record)
+    with plain_errors(), named_job(frame.sparkSession, "count missing values and new levels"):
+        flags = as_column(scorer.oddities, spark_types(FrameTable(frame), scorer.inputs), is_array=True)
+        counts = ["count(*) rows", "count_if(f[0] > 0) rows_with_missing", "count_if(f[1] > 0) rows_with_new_levels"]
+        return frame.select(flags.alias("f")).selectExpr(*counts).collect()[0].asDict()
+
+
+def spark_types(table: Table, inputs: Sequence[Input]) -> Types:
+    """The type that each input has in the table's DataFrame."""
+    source_types(table, inputs)
+    types = source_types(FrameTable(table.frame), inputs)
+    if computed := [each for each in inputs if not each.path]:
+        schema = table.frame.selectExpr(*map(source_sql, computed)).schema
+        types |= {each: arrow_field(field).type for each, field in zip(computed, schema, strict=True)}
+    return types
+
+
+def pandas_classes(record: Record, numbers: np.ndarray) -> Any:
+    """The label's own value of each class number, and a missing value for −1."""
+    classes = pd.Series(record.classes)
+    if record.options["missing"] == "drop":
+        return classes.convert_dtypes(convert_string=False).array.take(numbers, allow_fill=True)
+    return classes.to_numpy().take(numbers)
+
+
+def spark_classes(record: Record) -> Column:
+    """An array of the label's own values, by class number."""
+    from pyspark.sql.functions import array, lit
+
+    return array(*map(lit, record.classes))
+
+
+def _margin(record: Record, table: Table) -> Column:
+    scorer = Scorer.of(record)
+    return as_column(scorer.margins, spark_types(table, scorer.inputs), record.is_multinomial)
+
+
+def _pandas_scores(record: Record, table: Table, count: int) -> dict[str, Any]:
+    scorer = Scorer.of(record)
+    source_types(table, scorer.inputs)
+    margins = on_driver(scorer.margins, scorer.inputs, table, count, len(record.estimates))
+    unscored = np.isnan(margins[:, 0])
+    if record.is_multinomial:
+        best = margins.argmax(axis=1)
+        margin, probability = (_arrays(each, unscored) for each in (margins, special.softmax(margins, axis=1)))
+    else:
+        margin = margins[:, 0]
+        best, probability = margin > 0, special.expit(margin)
+    prediction = pandas_classes(record, np.where(unscored, -1, best))
+    return {"margin": margin, "probability": probability, "prediction": prediction}
+
+
+def _arrays(matrix: np.ndarray, unscored: np.ndarray) -> np.ndarray:
+    return np.where(unscored, None, np.fromiter(matrix, object, len(matrix)))  # type: ignore[call-overload]
+
+
+def _spark_scores(record: Record, margin: str) -> dict[str, Column]:
+    from pyspark.sql.functions import expr
+
+    if record.is_multinomial:
+        odds = f"transform({margin}, m -> exp(m - array_max({margin})))"
+        probability = f"aggregate({odds}, 0D, (total, o) -> total + o, total -> transform({odds}, o -> o / total))"
+        best = f"int(array_position({margin}, array_max({margin}))) - 1"
+    else:
+        probability, best = f"1 / (1 + exp(-{margin}))", f"int({margin} > 0)"
+    return {"probability": expr(probability), "prediction": spark_classes(record)[expr(best)]}
