@@ -1,0 +1,72 @@
+"""The last step of a fit: metrics, a baseline for drift, and a look for leaks."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from logit_spark.engine.engines import DriverEngine, Engine
+from logit_spark.features.rows import Rows
+from logit_spark.model.file import as_json
+from logit_spark.model.record import Finding, Record
+from logit_spark.scoring.results import Evaluation, listed
+from logit_spark.stats.drift import Baseline, Watched
+from logit_spark.stats.leaks import suspicious_columns
+from logit_spark.stats.metrics import Margins, Measure, scores_of
+
+# Looking at columns one by one gets this many cells, in at least and at most these many rows.
+_CELLS, _LEAST_ROWS, _MOST_ROWS = 400_000, 2_000, 20_000
+
+
+def assess(
+    record: Record, sample: DriverEngine, is_whole: bool, engine: Engine
+) -> tuple[dict[str, Any], list[Finding]]:
+    """The JSON for `record.assessment`, and what deserves attention. `sample` holds all or some training rows."""
+    margins = Margins(record.design, record.estimates)
+    measure = Measure(margins, len(record.estimates), record.label.classes_of)
+    sums = sample.run(measure, "training metrics")
+    training = Evaluation.of(record, sums, measure.rankings(sums, sample.run), from_sample=not is_whole)
+
+    rows = _few_rows(record, [rows for rows in sample.blocks if not rows.held_out])
+    watched = Watched.of(record.design, record.estimates, rows)
+    baseline = Baseline.of(watched, rows, scores_of(margins(rows)), record.account.rows_used)
+    assessment = {"training": training.to_json(), "baseline": as_json(baseline.to_json())}
+    findings = _leaks(suspicious_columns(watched, rows, record.label.classes_of(rows)))
+
+    if held_out := record.account.rows_held_out:
+        run = partial(engine.run, held_out=True)
+        measure = Measure(margins, measure.outputs, measure.classes_of, baseline)
+        sums = run(measure, "evaluating held-out rows", size=measure.size(held_out))
+        drift = baseline.compare(sums["drift"], sums["rows"], record.classes)
+        validation = Evaluation.of(record, sums, measure.rankings(sums, run), _tables={"drift": drift})
+        assessment["validation"] = validation.to_json()
+        findings += validation.findings
+    return assessment, findings
+
+
+def stored(record: Record, which: str) -> Evaluation | None:
+    """The evaluation of the "training" or the "validation" rows, as the fit left it."""
+    return Evaluation.from_json(record, record.assessment[which]) if which in record.assessment else None
+
+
+def _few_rows(record: Record, blocks: list[Rows]) -> Rows:
+    """A weighted sample in which a rare class keeps its rows."""
+    classes = [record.label.classes_of(rows) for rows in blocks]
+    counts = np.bincount(np.concatenate(classes))
+    columns = sum(100 if each.kind == "vector" else 1 for each in record.design.inputs)
+    wanted = np.clip(_CELLS // max(columns, 1), _LEAST_ROWS, _MOST_ROWS)
+    chances = np.minimum(wanted / counts.sum() + wanted / len(counts) / np.maximum(counts, 1) / 2, 1)
+    random, pieces = np.random.default_rng(0), []
+    for rows, its_classes in zip(blocks, classes, strict=True):
+        kept = np.flatnonzero(random.random(len(rows)) < chances[its_classes])
+        pieces.append(piece := rows[kept])
+        piece.weight = piece.weights / chances[its_classes[kept]]
+    return Rows.concatenate(pieces)
+
+
+def _leaks(aucs: dict[str, float]) -> list[Finding]:
+    if not aucs:
+        return []
+    named = listed([f"{name} (AUC {auc:.3f})" for name, auc in aucs.items()])
+    advice = "Exclude any column that is known only after the outcome."
+    return [Finding("leak", f"One column alone predicts the label suspiciously well: {named}. {advice}")]

@@ -1,0 +1,68 @@
+"""What is kept of a ranking: its metrics, its deciles, and a curve short enough to save and to draw."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from logit_spark.stats.ranking import Ranking
+
+_ROUND_CUTS = special.logit(np.arange(1, 100) / 100)
+_SHARES = np.arange(1, 60) / 60
+
+
+def rank_metrics(ranking: Ranking, has_probability: bool) -> dict[str, float]:
+    """NaN where one of the two classes has no rows."""
+    names = "auc", "average_precision", "ks", "best_threshold", "auc_error_bound"
+    if not ranking.has_both_classes:
+        return dict.fromkeys(names, np.nan)
+    best = special.expit(ranking.best_cut()) if has_probability else ranking.best_cut()
+    values = ranking.auc(), ranking.average_precision(), ranking.ks(), best, ranking.auc_doubts().sum()
+    return dict(zip(names, map(float, values), strict=True))
+
+
+def deciles(ranking: Ranking, has_probability: bool) -> dict[str, np.ndarray]:
+    """Tenths of the weight, the highest scores first. A tie that spans two tenths is shared between them."""
+    passed, found = ranking.above.sum(axis=0)[::-1], ranking.above[1, ::-1]
+    tenth = passed[-1] / 10
+    ends = tenth * np.arange(11)
+    caught = np.interp(ends, passed, found)
+    with np.errstate(invalid="ignore"):
+        gain = caught / found[-1]
+    columns = {
+        "weight": np.full(10, tenth),
+        "observed": np.diff(caught) / tenth,
+        "lift": np.diff(gain) * 10,
+        "cumulative_lift": gain[1:] * 10 / np.arange(1, 11),
+        "gain": gain[1:],
+    }
+    if has_probability:
+        expected = special.expit((ranking.low + ranking.high) / 2) * ranking.sums[:2].sum(axis=0)
+        columns["predicted"] = np.diff(np.interp(ends, passed, np.append(0, expected[::-1].cumsum()))) / tenth
+    return columns
+
+
+def coarse(ranking: Ranking, has_probability: bool) -> Ranking:
+    """At most about 220 bins, cut at whole percents and at rounded quantiles of each class. None is a row's score."""
+    step = 10 ** np.floor(np.log10(ranking.high[-1] - ranking.low[0] or 1) - 3)
+    rates = ranking.rates[ranking.above[:, 0] > 0]
+    bins = np.concatenate([[0, len(ranking) - 1], *(np.searchsorted(-rate, -_SHARES) - 1 for rate in rates)])
+    wanted = np.append((np.floor(ranking.high[bins] / step) + 1) * step, _ROUND_CUTS if has_probability else 0)
+    cuts, firsts = ranking.cut_at(np.unique(wanted))
+    cuts, distinct = np.unique(cuts, return_index=True)
+    return from_columns({"margin": cuts, **_between(ranking.above[:, np.append(0, firsts[distinct])])})
+
+
+def to_columns(ranking: Ranking) -> dict[str, np.ndarray]:
+    """Each bin's top, and the weight of each class in it."""
+    return {"margin": ranking.high, "negatives": ranking.sums[0], "positives": ranking.sums[1]}
+
+
+def from_columns(columns: dict[str, Any]) -> Ranking:
+    high = np.array(columns["margin"], float)
+    low = np.nextafter(np.append(-np.inf, high[:-1]), np.inf)
+    return Ranking(low, high, np.array([columns["negatives"], columns["positives"], np.zeros(len(high))], float))
+
+
+def _between(above: np.ndarray) -> dict[str, np.ndarray]:
+    return dict(zip(("negatives", "positives"), above[:, :-1] - above[:, 1:], strict=True))

@@ -1,0 +1,182 @@
+"""Drift: how a table's columns and scores fall into bins, against how the training rows did."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from logit_spark.features.design import Design
+from logit_spark.features.factors import Category, Vector
+from logit_spark.features.rows import Rows
+from logit_spark.kernels.sums import Sums
+
+SCORE = "(score)"
+DRIFTED = 0.25
+"""The usual mark of a major shift in the population stability index."""
+
+_DECILES = np.arange(1, 10) / 10
+_MOST_ENTRIES, _MOST_LEVELS, _MOST_SCORES = 100, 20, 20
+_LEAST_SHARE = 1e-4
+
+
+@dataclass(frozen=True)
+class Watched:
+    """The columns that are looked at one by one: all inputs, but of a wide vector only some entries."""
+
+    design: Design
+    entries: dict[str, list[int]]
+
+    @staticmethod
+    def of(design: Design, estimates: np.ndarray, rows: Rows) -> "Watched":
+        """Of each vector, the entries that move the margin most in these rows."""
+        entries = {}
+        for group, span in design.spans:
+            if isinstance(vector := group.only, Vector):
+                sizes = np.asarray(abs(vector.entries_and_flags(rows)[0]).sum(axis=0)).ravel()
+                effects = sizes * np.abs(estimates[:, span][:, : len(sizes)]).max(axis=0)
+                used = np.flatnonzero(sizes)
+                entries[vector.input.name] = sorted(used[np.argsort(-effects[used])[:_MOST_ENTRIES]].tolist())
+        return Watched(design, entries)
+
+    @cached_property
+    def categories(self) -> dict[str, Category]:
+        factors = (factor for group in self.design.groups for factor in group.factors)
+        return {factor.input.name: factor for factor in factors if isinstance(factor, Category)}
+
+    @cached_property
+    def _plain(self) -> list[str]:
+        return list(dict.fromkeys(each.name for each in self.design.inputs if each.kind == "number"))
+
+    @property
+    def number_names(self) -> list[str]:
+        return self._plain + [f"{name}[{index}]" for name, indices in self.entries.items() for index in indices]
+
+    def numbers(self, rows: Rows) -> np.ndarray:
+        """Shaped (number_names, rows), with NaN for missing."""
+        in_order = self._plain == list(rows.positions)
+        pieces = [rows.numbers if in_order else rows.numbers[[rows.positions[name] for name in self._plain]]]
+        for name, indices in self.entries.items():
+            vectors = rows.vectors[name]
+            picked = vectors.resized(max(vectors.matrix.shape[1], max(indices, default=0) + 1))[:, indices]
+            pieces.append(np.where(vectors.absent, np.nan, (picked.toarray() if sparse.issparse(picked) else picked).T))  # type: ignore[union-attr]
+        return np.vstack(pieces) if len(pieces) > 1 else pieces[0]
+
+
+@dataclass(frozen=True)
+class Binned:
+    """Some numbers' bins, and the training weight's share in each. The last bin is for missing values."""
+
+    edges: np.ndarray
+    shares: np.ndarray
+
+    @staticmethod
+    def of(numbers: np.ndarray, weights: np.ndarray) -> "Binned":
+        edges = rounded_edges(numbers, weights, _DECILES)
+        return Binned(edges, np.round(weight_in_bins(numbers, edges, weights) / weights.sum(), 6))
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What a model remembers of its training rows. A category's shares are in the design already."""
+
+    watched: Watched | None
+    """None to look at the score alone."""
+    numbers: Binned
+    scores: Binned
+    training_rows: int
+
+    @staticmethod
+    def of(watched: Watched, rows: Rows, scores: np.ndarray, training_rows: int) -> "Baseline":
+        binned = (Binned.of(values, rows.weights) for values in (watched.numbers(rows), scores[:_MOST_SCORES]))
+        return Baseline(watched, next(binned), next(binned), training_rows)
+
+    def to_json(self) -> dict[str, Any]:
+        assert self.watched
+        return {"entries": self.watched.entries, "numbers": self.numbers, "scores": self.scores}
+
+    @staticmethod
+    def from_json(content: dict[str, Any], design: Design, training_rows: int) -> "Baseline":
+        numbers, scores = (
+            Binned(np.array(content[key]["edges"], float), np.array(content[key]["shares"], float))
+            for key in ("numbers", "scores")
+        )
+        return Baseline(Watched(design, content["entries"]), numbers, scores, training_rows)
+
+    @cached_property
+    def _level_bins(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        categories = self.watched.categories if self.watched else {}
+        return {name: _level_bins(category, self.training_rows) for name, category in categories.items()}
+
+    def count(self, rows: Rows, scores: np.ndarray) -> Sums:
+        """The weight of these rows in each bin."""
+        weights = rows.weights
+        counts: Sums = {"scores": weight_in_bins(scores[:_MOST_SCORES], self.scores.edges, weights), "levels": {}}
+        if self.watched:
+            counts["numbers"] = weight_in_bins(self.watched.numbers(rows), self.numbers.edges, weights)
+            for name, (bins, shares) in self._level_bins.items():
+                counts["levels"][name] = np.bincount(
+                    bins[self.watched.categories[name].codes(rows)], weights, len(shares)
+                )
+        return counts
+
+    def compare(self, counts: Sums, rows: int, classes: tuple[Any, ...]) -> dict[str, list]:
+        """The columns of the drift table: the score first, then the inputs from most to least changed."""
+        names = [SCORE] if len(self.scores.shares) == 1 else [f"(score of {value})" for value in classes]
+        scores = map(_compared, names, self.scores.shares, counts["scores"], [rows] * len(names))
+        pairs = [(name, shares, counts["levels"][name]) for name, (_, shares) in self._level_bins.items()]
+        if self.watched:
+            pairs += zip(self.watched.number_names, self.numbers.shares, counts["numbers"], strict=True)
+        lines = [*scores, *sorted((_compared(*pair, rows) for pair in pairs), key=lambda line: -line[1])]
+        return dict(zip(("column", "psi", "drifted"), map(list, zip(*lines, strict=True)), strict=True))
+
+
+def stability_index(expected: np.ndarray, found: np.ndarray) -> float:
+    """Σ (f − e) log(f / e) over two sets of shares. An empty bin counts as holding one row in 10,000."""
+    expected, found = np.maximum(expected, _LEAST_SHARE), np.maximum(found, _LEAST_SHARE)
+    return float((found - expected) @ np.log(found / expected))
+
+
+def rounded_edges(numbers: np.ndarray, weights: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """Edges near each number's quantiles. They lie halfway along a round grid, so that none gives away a cell."""
+    picks = np.searchsorted(np.cumsum(weights), (np.arange(1000) + 0.5) / 1000 * weights.sum())
+    ordered = np.sort(numbers[:, picks], axis=1)
+    last = np.maximum((~np.isnan(ordered)).sum(axis=1, keepdims=True) - 1, 0)
+    marks = np.nan_to_num(np.take_along_axis(ordered, (last * np.r_[0, quantiles, 1]).astype(int), axis=1))
+    inner, whole = marks[:, [-2]] - marks[:, [1]], marks[:, [-1]] - marks[:, [0]]
+    spread = np.where(inner > 0, inner, np.where(whole > 0, whole, 1.0))
+    step = 10 ** (np.floor(np.log10(spread)) - 2)
+    # A value that fills several quantiles gets an edge on either side, and so a bin to itself.
+    opens_run = marks[:, 1:-1] == marks[:, 2:]
+    return (np.round(marks[:, 1:-1] / step) + np.where(opens_run, -0.5, 0.5)) * step
+
+
+def bin_codes(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The bin of each of one number's values. For a few edges, comparing with all is quicker than searching."""
+    codes = (values > edges[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
+    codes[np.isnan(values)] = len(edges) + 1
+    return codes
+
+
+def weight_in_bins(numbers: np.ndarray, edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    pairs = zip(numbers, edges, strict=True)
+    return np.array([np.bincount(bin_codes(values, cuts), weights, len(cuts) + 2) for values, cuts in pairs])
+
+
+def _level_bins(category: Category, training_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each level's bin, and the bins' shares: one for each frequent level, one for the rest, one for new levels."""
+    shares = np.append(category.shares, 0)
+    bins = np.full(len(shares), _MOST_LEVELS)
+    frequent = np.argsort(-shares, kind="stable")[:_MOST_LEVELS]
+    bins[frequent] = np.arange(len(frequent))
+    bins[-1] = _MOST_LEVELS + 1
+    # Good and Turing's estimate: new levels turn up about as often as the levels that were seen only once.
+    seen_once = (bins == _MOST_LEVELS) & (shares * training_rows < 1.5)
+    return bins, np.bincount(np.where(seen_once, bins[-1], bins), shares)
+
+
+def _compared(name: str, expected: np.ndarray, weights: np.ndarray, rows: int) -> tuple[str, float, bool]:
+    index = stability_index(expected, weights / weights.sum())
+    # Chance alone gives a small table an index of about bins / rows.
+    return name, index, bool(index > DRIFTED + 4 * np.count_nonzero(expected) / rows)
