@@ -18,6 +18,7 @@ _NO_VALUE = (
 )
 """Missing, in any case, among numbers, dates or booleans. In text, None or - may well be a level."""
 
+_APOSTROPHES = "'\u2019"
 _GAP = " \u00a0\u202f\u2009"
 _CURRENCY = "$€£¥₹"
 _TIME = r"(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[AP]M)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?)"
@@ -76,7 +77,7 @@ def _matching(cells: pa.Array, pattern: str) -> pa.Array:
 def _digits(mark: str) -> str:
     """Digits, plain or in groups: 1,234,567 or, as in India, 12,34,567."""
     other = "," if mark == "." else r"\."
-    return rf"(?:\d+|[1-9]\d{{0,2}}(?:[{other}'’{_GAP}]\d{{3}})+|[1-9]\d?(?:{other}\d\d)+{other}\d{{3}})"
+    return rf"(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_APOSTROPHES}{_GAP}]\d{{3}})+|[1-9]\d?(?:{other}\d\d)+{other}\d{{3}})"
 
 
 def _signed(body: str, units: str) -> str:
@@ -90,7 +91,7 @@ def _bare(cells: pa.Array, mark: str) -> pa.Array:
     """Well-formed numbers as Arrow reads them."""
     cells = pc.replace_substring_regex(pc.replace_substring(cells, "−", "-"), r"^\((.*)\)$|^(.*)-$", r"-\1\2")
     other = "," if mark == "." else "."
-    cells = pc.replace_substring_regex(cells, f"[{other}'’{_GAP}{_CURRENCY}%+]", "")
+    cells = pc.replace_substring_regex(cells, f"[{other}{_APOSTROPHES}{_GAP}{_CURRENCY}%+]", "")
     return pc.replace_substring(cells, ",", ".")
 
 

@@ -53,9 +53,7 @@ def examine(cells: pa.Array, missing: Sequence[str]) -> Evidence:
     cells = cells.drop_null()
     if not len(cells):
         return Evidence()
-    return (
-        _plain_numbers(cells) or _plain_numbers(cells := cleaned(cells, missing).drop_null()) or _any(cells)
-    )
+    return _plain_numbers(cells) or _plain_numbers(cells := cleaned(cells, missing).drop_null()) or _any(cells)
 
 
 def _plain_numbers(cells: pa.Array) -> Evidence | None:
@@ -131,9 +129,7 @@ class Types:
     def parsers(self) -> dict[str, Parser]:
         best = {name: self._best(name, evidence) for name, evidence in self.evidence.items()}
         # A column that can be read in only one style shows the style of the whole file.
-        shown = {
-            p[0].style for name, p in best.items() if len(p) == 1 and p[0] not in self.evidence[name].stray
-        }
+        shown = {p[0].style for name, p in best.items() if len(p) == 1 and p[0] not in self.evidence[name].stray}
         return {name: self._settled(name, parsers, shown) for name, parsers in best.items()}
 
     def _best(self, name: str, evidence: Evidence) -> list[Parser]:
@@ -160,9 +156,7 @@ class Types:
             return self._problem(
                 name,
                 f"has {cell!r}, which is not {noun} like the rest. Mend the cell, add it to null_values, "
-                + (
-                    "or name the column in categorical or exclude." if known is None else "or leave it blank."
-                ),
+                + ("or name the column in categorical or exclude." if known is None else "or leave it blank."),
             )
         if len(parsers) > 1 and (cell := evidence.twofold.get(parser.kind)) is not None:
             # In 1.234 the point is a decimal mark unless something says otherwise. In 1,234 anything goes.
@@ -174,9 +168,7 @@ class Types:
             parser = choice[0]
         if parser.style and (len(parsers) == 1 or parser.kind in evidence.twofold):
             self.styles.add(parser.style)
-        narrow = Parser(
-            {"number": "integer", "timestamp": "date"}.get(parser.kind, parser.kind), parser.style
-        )
+        narrow = Parser({"number": "integer", "timestamp": "date"}.get(parser.kind, parser.kind), parser.style)
         return parser if narrow in evidence.stray or known == parser.kind else narrow
 
     def _problem(self, name: str, message: str) -> Parser:

@@ -30,17 +30,15 @@ if TYPE_CHECKING:
 Survey = dict[str, Evidence]
 
 
-def read_delimited(
-    files: Files, options: ReadOptions, categorical: Sequence[str], like: Mapping[str, Any]
-) -> Source:
+def read_delimited(files: Files, options: ReadOptions, categorical: Sequence[str], like: Mapping[str, Any]) -> Source:
     given_missing = like.get("null_values") if options.null_values is None else list(options.null_values)
     missing = MISSING if given_missing is None else tuple(given_missing)
     splitter = Splitter(_layouts(files, options, like), missing, unsplit=files.are_small)
     first = next(iter(splitter.layouts.values()))
-    names = list(
-        dict.fromkeys([*first.names, *(n for each in splitter.layouts.values() for n in each.partition)])
-    )
+    names = list(dict.fromkeys([*first.names, *(n for each in splitter.layouts.values() for n in each.partition)]))
     splitter, evidence, cells = _survey(files, splitter, names, options)
+    if first.header is not None and names[-1] == f"_c{len(names) - 1}" and not evidence[names[-1]].filled:
+        names.pop()  # No name and no values: the lines merely end with a separator.
 
     types = Types(
         {name: evidence[name] for name in names},
@@ -48,16 +46,13 @@ def read_delimited(
         decimal=options.decimal,
         known=dict(zip(like.get("columns", ()), like.get("types", ()), strict=True)),
         known_styles=like.get("styles", ()),
-        trusts_points=first.dialect.sep
-        != ";",  # Semicolons are the separator where 1.234 is over a thousand.
+        trusts_points=first.dialect.sep != ";",  # Semicolons are the separator where 1.234 is over a thousand.
         categorical=categorical,
     )
     decoder = Decoder(splitter, types.parsers())
     table: Source
     if files.are_small:
-        table = MemoryTable(
-            pa.Table.from_batches(map(without_dictionaries, decoder.typed(cells)), decoder.schema)
-        )
+        table = MemoryTable(pa.Table.from_batches(map(without_dictionaries, decoder.typed(cells)), decoder.schema))
     else:
         table = DelimitedTable(files, decoder)
     table.problems = types.problems
@@ -75,9 +70,7 @@ def _layouts(files: Files, options: ReadOptions, like: Mapping[str, Any]) -> dic
     encodings = {path: encoding_of(head, path, options.encoding) for path, head in tops.items()}
     if wide := next(filter(is_wide, encodings.values()), None):
         if len(set(encodings.values())) > 1:
-            raise DataError(
-                f"Some of the files in {files.name} are {wide} and some are not. Save them alike."
-            )
+            raise DataError(f"Some of the files in {files.name} are {wide} and some are not. Save them alike.")
         tops = heads(files, skip=skip, encoding=wide)
     layouts: dict[str, Layout] = {}
     first = None
@@ -114,9 +107,7 @@ def _survey(
             path, sample = error.args
             before = splitter.layouts[path].encoding
             if options.encoding or before != "utf-8" or (encoding := detect_encoding(sample, path)) == before:
-                raise DataError(
-                    f"{path} is not all in {before}. Set encoding, or save it as UTF-8."
-                ) from None
+                raise DataError(f"{path} is not all in {before}. Set encoding, or save it as UTF-8.") from None
             layout = replace(splitter.layouts[path], encoding=encoding)
             splitter = replace(splitter, layouts={**splitter.layouts, path: layout})
 
@@ -159,9 +150,7 @@ def _survey_task(splitter: Splitter, names: Sequence[str], batches: Batches) -> 
 
 
 def _lines(files: Files, splitter: Splitter) -> DataFrame:
-    return line_frame(
-        files, unsplit=splitter.unsplit, encoding=next(iter(splitter.layouts.values())).encoding
-    )
+    return line_frame(files, unsplit=splitter.unsplit, encoding=next(iter(splitter.layouts.values())).encoding)
 
 
 def _chunks(splitter: Splitter, batches: Batches) -> Iterable[Chunk]:
@@ -185,9 +174,7 @@ class Decoder:
             yield pa.record_batch(columns, names=list(self.parsers))
 
     def __call__(self, batches: Batches) -> Batches:
-        return self.typed(
-            self.splitter.tables(_chunks(self.splitter, batches), list(self.parsers), check=False)
-        )
+        return self.typed(self.splitter.tables(_chunks(self.splitter, batches), list(self.parsers), check=False))
 
 
 class DelimitedTable(DecodedTable):

@@ -46,9 +46,7 @@ def is_on_driver(path: str) -> bool:
     spark = spark_session()
     if is_connect(spark) or not re.fullmatch(r"local(\[.*\])?", setting(spark, "spark.master") or ""):
         return False
-    return is_uri(path) or spark.sparkContext._jsc.hadoopConfiguration().get("fs.defaultFS").startswith(
-        "file:"
-    )
+    return is_uri(path) or spark.sparkContext._jsc.hadoopConfiguration().get("fs.defaultFS").startswith("file:")
 
 
 def expand(path: str) -> list[str]:

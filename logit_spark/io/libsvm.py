@@ -99,11 +99,8 @@ def _pairs(lines: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:
 
 def _tidied(lines: pa.Array) -> pa.Array:
     """Without comments, query ids, indents and blank lines. A row that has no label gets a missing one."""
-    for pattern, replacement in (
-        (r"^(?:\xef\xbb\xbf)?[ \t]*|#.*", ""),
-        (r"[ \t]qid:\S+", ""),
-        (r"^\d+:", r"nan \0"),
-    ):
+    edits = {"#.*": "", r"^[ \t]+": "", r"[ \t]qid:\S+": "", r"^\d+:": r"nan \0"}
+    for pattern, replacement in edits.items():
         lines = pc.replace_substring_regex(lines, pattern, replacement)
     return lines.filter(pc.greater(pc.binary_length(lines), 0))
 

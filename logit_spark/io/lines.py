@@ -126,9 +126,7 @@ def worker_chunks(batches: Batches, only_path: str) -> Iterator[Chunk]:
             yield _chunk(uri_path(uri) or only_path, lines, at_top and index == 0)
 
 
-def heads(
-    files: Files, *, skip: int = 0, encoding: str = "utf-8", first_only: bool = False
-) -> dict[str, bytes]:
+def heads(files: Files, *, skip: int = 0, encoding: str = "utf-8", first_only: bool = False) -> dict[str, bytes]:
     """The first whole lines of each file, by path."""
     count, wanted = _HEAD_LINES + skip, files.all[:1] if first_only else files.all
     if files.on_driver:

@@ -25,9 +25,7 @@ def _column(name: str, series: pd.Series) -> tuple[pa.Field, pa.ChunkedArray]:
         array = _arrow(series)
         field = plain_field(pa.field(name, array.type))
         chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
-        return field, pa.chunked_array(
-            [conformed(c, field.type).cast(field.type) for c in chunks], field.type
-        )
+        return field, pa.chunked_array([conformed(c, field.type).cast(field.type) for c in chunks], field.type)
     except _NOT_CONVERTIBLE:
         return unsupported(name, str(series.dtype)), pa.chunked_array([pa.nulls(len(series))])
 

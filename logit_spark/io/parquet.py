@@ -74,9 +74,7 @@ class _Reader:
                     yield _completed(batch, schema, partition)
 
 
-def _completed(
-    batch: pa.RecordBatch, schema: pa.Schema, partition: Mapping[str, str | None]
-) -> pa.RecordBatch:
+def _completed(batch: pa.RecordBatch, schema: pa.Schema, partition: Mapping[str, str | None]) -> pa.RecordBatch:
     if batch.schema.equals(schema):
         return batch
     columns = [
@@ -138,9 +136,7 @@ class ParquetTable(Source):
         if self._footers is None or (fields := self._direct_fields) is None or not columns:
             return False
         for name in columns:
-            if name not in fields or _without_zone(fields[name].type) != _without_zone(
-                self.schema.field(name).type
-            ):
+            if name not in fields or _without_zone(fields[name].type) != _without_zone(self.schema.field(name).type):
                 return False
             has_dates = any(pa.types.is_temporal(leaf.type) for _, leaf in leaves(fields[name]))
             if has_dates and self._footers.has_old_calendar:
@@ -198,11 +194,7 @@ def _footer(file: File) -> _Footers | None:
     is_old = any(key.startswith(b"org.apache.spark.legacy") for key in notes)
     return _Footers(
         fields,
-        [
-            (file.path, i, group.num_rows, group.total_byte_size)
-            for i, group in enumerate(groups)
-            if group.num_rows
-        ],
+        [(file.path, i, group.num_rows, group.total_byte_size) for i, group in enumerate(groups) if group.num_rows],
         is_old or (_SPARK_SCHEMA in notes and notes.get(b"org.apache.spark.version", b"2") < b"3.1"),
     )
 

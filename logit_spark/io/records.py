@@ -38,9 +38,7 @@ class Dialect:
         """A regular expression for one whole record. A quote counts only at the start of a cell."""
         sep, quote = re.escape(self.sep), self.quote
         inside = (
-            rf"(?:[^{quote}\\]|\\.|{quote}{quote})*"
-            if self.escape
-            else f"[^{quote}]*(?:{quote}{quote}[^{quote}]*)*"
+            rf"(?:[^{quote}\\]|\\.|{quote}{quote})*" if self.escape else f"[^{quote}]*(?:{quote}{quote}[^{quote}]*)*"
         )
         plain = f"(?:[^{sep}{quote}\n][^{sep}\n]*)?"
         cell = f"(?:{quote}{inside}{quote})?{plain}"
@@ -99,9 +97,7 @@ class Splitter:
             if text.strip():
                 yield self._table(text, path, columns)
         if rest:
-            raise DataError(
-                f"{path} has a quote that is never closed, in the row {_shown(rest)}. Mend the row."
-            )
+            raise DataError(f"{path} has a quote that is never closed, in the row {_shown(rest)}. Mend the row.")
 
     def _table(self, text: bytes, path: str, columns: Sequence[str]) -> pa.Table:
         layout = self.layouts[path]
@@ -155,9 +151,7 @@ def _text(chunk: Chunk, layout: Layout) -> bytes:
     """The chunk's rows in UTF-8, each with its line end."""
     lines = chunk.lines[layout.skip :] if chunk.at_top else chunk.lines
     sep, quote = re.escape(layout.dialect.sep), layout.dialect.quote
-    unwanted = pc.match_substring_regex(
-        lines, rf"^(?:[ \t\x1a]|{sep}|{quote}{quote}{sep})*(?:{sep}{quote}{quote})?$"
-    )
+    unwanted = pc.match_substring_regex(lines, rf"^(?:[ \t\x1a]|{sep}|{quote}{quote}{sep})*(?:{sep}{quote}{quote})?$")
     if layout.header:
         for header in (layout.header, codecs.BOM_UTF8 + layout.header):
             unwanted = pc.or_(unwanted, pc.equal(lines, pa.scalar(header)))

@@ -18,33 +18,26 @@ from logit_spark.io.tables import distinct_names
 from logit_spark.options import ReadOptions
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-_ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "utf_32",
-    "utf_16_le",
-    "utf_16_be",
-    "cp1252",
-    "cp1250",
-    "cp1251",
-    "cp932",
-    "gb18030",
-]
-_VALUE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,:/'’%)$€£eETZ\s]*|[-+]?inf|true|false", re.IGNORECASE)
+_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp932", "gb18030"]
+_WIDE_ENCODINGS = ["utf_16_le", "utf_16_be"]
+_VALUE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,:/'\u2019%)$€£eETZ\s]*|[-+]?inf|true|false", re.IGNORECASE)
 _SNIFFED_CHARACTERS = 6000
 _MOST_TITLE_ROWS = 30
 
 
 def detect_encoding(sample: bytes, path: str) -> str:
-    if sample.isascii() and b"\0" not in sample:
+    has_zeros = b"\0" in sample
+    if not has_zeros and sample.decode(errors="ignore").encode() == sample:
         return "utf-8"
     from charset_normalizer import from_bytes
 
-    # A few accented letters fit many code pages, so the commonest one that fits wins.
-    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.5, preemptive_behaviour=False)
-    fitting = {name for match in matches for name in match.could_be_from_charset}
-    if found := next((name for name in _ENCODINGS if name in fitting), None):
-        return codecs.lookup(found).name
+    choices = _WIDE_ENCODINGS if has_zeros else _CODE_PAGES
+    matches = from_bytes(sample, cp_isolation=choices, threshold=1.0, preemptive_behaviour=False)
+    # A few accented letters fit many code pages, so the commonest wins if it fits at all.
+    if any("cp1252" in match.could_be_from_charset for match in matches):
+        return "cp1252"
+    if best := matches.best():
+        return codecs.lookup(best.encoding).name
     raise DataError(f"{path} is not text in an encoding that can be told. Set encoding, or format.")
 
 
@@ -129,9 +122,7 @@ def _evenness(lines: Sequence[str], dialect: Dialect) -> tuple[int, int]:
 def _even_separators(lines: Sequence[str]) -> list[str]:
     """The separators that make the most even table. Spaces are mostly padding or prose, so they must do better."""
     present = [sep for sep in SEPARATORS if any(sep in line for line in lines)]
-    scores = {
-        sep: max(_evenness(lines, Dialect(sep, is_padded=p))[0] for p in (False, True)) for sep in present
-    }
+    scores = {sep: max(_evenness(lines, Dialect(sep, is_padded=p))[0] for p in (False, True)) for sep in present}
     best = max(scores.values(), default=0)
     if not best:
         return [","]
@@ -158,6 +149,9 @@ class Sniffer:
             return None
         if any("\0" in line for line in lines):
             raise DataError(f"{path} is not a text file. Set format, or encoding.")
+        if not (dialect or self.options.sep) and lines[0].strip(' "') in self.like.get("columns", ()):
+            # One column: whatever looks like a separator is part of a cell.
+            dialect = Dialect(next((sep for sep in SEPARATORS if sep not in "".join(lines)), "\t"))
         dialect = dialect or detect_dialect(lines, self.options.sep)
         if not (rows := _rows(lines, dialect)):
             return None

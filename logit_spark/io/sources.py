@@ -31,9 +31,7 @@ _BY_EXTENSION = {
 }
 _UNREADABLE = {
     **dict.fromkeys([".xlsx", ".xls", ".ods"], "a spreadsheet: save it as CSV"),
-    **dict.fromkeys(
-        [".zip", ".tar", ".tgz", ".7z", ".xz"], "an archive: unpack it, or compress it with gzip"
-    ),
+    **dict.fromkeys([".zip", ".tar", ".tgz", ".7z", ".xz"], "an archive: unpack it, or compress it with gzip"),
 }
 _BY_START = {rb"PAR1[\x00-\x1f]": "parquet", rb"ORC[\x00-\x1f]": "orc", rb'\s*(\[\s*)?\{\s*["}]': "json"}
 _TABLE_FORMATS = {"_delta_log": "delta", ".hoodie": "hudi"}
@@ -101,9 +99,7 @@ def _format(files: Files) -> str:
         raise DataError(f"{first.path} is {_UNREADABLE[first.extension]}.")
     formats = {_BY_EXTENSION[file.extension] for file in files.all if file.extension in _BY_EXTENSION}
     if len(formats) > 1:
-        raise DataError(
-            f"{files.name} mixes {' and '.join(sorted(formats))} files. Use a glob such as *.csv."
-        )
+        raise DataError(f"{files.name} mixes {' and '.join(sorted(formats))} files. Use a glob such as *.csv.")
     if formats == {"parquet"}:
         return next((name for entry, name in _TABLE_FORMATS.items() if files.has_entry(entry)), "parquet")
     if formats:
@@ -133,6 +129,4 @@ def _read_json(files: Files, like: Mapping[str, Any]) -> Source:
         elif kinds.get(field.name) in ("integer", "number") and field.dataType == StringType():
             field = StructField(field.name, DoubleType())
         fields.append(field)
-    return SparkTable(
-        reader.schema(StructType(fields)).json(files.spark_paths), f"Read {files.name} as JSON."
-    )
+    return SparkTable(reader.schema(StructType(fields)).json(files.spark_paths), f"Read {files.name} as JSON.")

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
 import re
+import sys
 from contextlib import closing
 from typing import Any, Literal, Protocol
 
@@ -54,15 +57,24 @@ def hadoop_store(path: str) -> tuple[Store, str]:
     return HadoopStore(context._jvm, system), system.makeQualified(location).toString()
 
 
+def swapped(store: Store, one: str, other: str) -> bool:
+    """Exchange two paths in one step, if the system can. Python has no call for it."""
+    if not (isinstance(store, ArrowStore) and store.is_local and sys.platform in ("linux", "darwin")):
+        return False
+    libc, paths = ctypes.CDLL(None), (os.fsencode(one), os.fsencode(other))
+    here, exchange = -100, 2  # AT_FDCWD; RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS.
+    if hasattr(libc, "renameat2"):
+        return libc.renameat2(here, paths[0], here, paths[1], exchange) == 0
+    return hasattr(libc, "renamex_np") and libc.renamex_np(*paths, exchange) == 0
+
+
 class ArrowStore:
     def __init__(self, system: fs.FileSystem) -> None:
-        self._system = system
+        self._system, self.is_local = system, system.type_name == "local"
 
     def kind(self, path: str) -> Kind:
         found = self._system.get_file_info(path).type
-        return (
-            None if found == fs.FileType.NotFound else "folder" if found == fs.FileType.Directory else "file"
-        )
+        return None if found == fs.FileType.NotFound else "folder" if found == fs.FileType.Directory else "file"
 
     def files(self, folder: str) -> list[str]:
         entries = self._system.get_file_info(fs.FileSelector(folder, recursive=True))
@@ -105,9 +117,7 @@ class HadoopStore:
         names = []
         for entry in self._system.listStatus(self._path(folder)):
             name = entry.getPath().getName()
-            names += (
-                [f"{name}/{n}" for n in self.files(f"{folder}/{name}")] if entry.isDirectory() else [name]
-            )
+            names += [f"{name}/{n}" for n in self.files(f"{folder}/{name}")] if entry.isDirectory() else [name]
         return names
 
     def read(self, path: str) -> bytes:

@@ -178,18 +178,14 @@ def _plain_type(arrow_type: pa.DataType) -> pa.DataType | None:
 
 def conformed(array: pa.Array, target: pa.DataType) -> pa.Array:
     """The array in the type that `plain_field` chose. Text in a dictionary stays there."""
-    if array.type == target or (
-        types.is_dictionary(array.type) and array.type.value_type == target == pa.string()
-    ):
+    if array.type == target or (types.is_dictionary(array.type) and array.type.value_type == target == pa.string()):
         return array
     if types.is_null(target):
         return pa.nulls(len(array))
     if types.is_dictionary(array.type):
         return conformed(array.dictionary_decode(), target)
     if types.is_struct(target):
-        children = [
-            conformed(child, field.type) for child, field in zip(array.flatten(), target, strict=True)
-        ]
+        children = [conformed(child, field.type) for child, field in zip(array.flatten(), target, strict=True)]
         return pa.StructArray.from_arrays(children, fields=list(target), mask=array.is_null())
     return array.cast(target, safe=False)
 

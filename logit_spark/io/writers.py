@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from logit_spark.engine.session import is_connect, plain_errors, quoted
 from logit_spark.errors import OptionError, OutputError, suggestion
 from logit_spark.io.files import expand, is_on_driver, is_uri, uri_path
-from logit_spark.io.stores import Store, hadoop_store, open_store
+from logit_spark.io.stores import Store, hadoop_store, open_store, swapped
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -63,9 +63,7 @@ def write_file(path: PathLike, data: bytes, *, overwrite: bool, inputs: Iterable
             output.store.write(draft, data)
 
 
-def write_folder(
-    path: PathLike, files: Mapping[str, bytes], *, overwrite: bool, inputs: Iterable[Any] = ()
-) -> None:
+def write_folder(path: PathLike, files: Mapping[str, bytes], *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
     with _plain_failures(path):
         output = _Output(*open_store(os.fspath(path)), overwrite, inputs, kind="folder", names=files.keys())
         with output.draft() as draft:
@@ -75,17 +73,13 @@ def write_folder(
                 _write_manifest(output.store, draft)
 
 
-def write_frame(
-    frame: DataFrame, path: PathLike, format: str, *, overwrite: bool, inputs: Iterable[Any] = ()
-) -> None:
+def write_frame(frame: DataFrame, path: PathLike, format: str, *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
     """Write a folder of Parquet, CSV or JSON Lines files."""
     if format not in _FORMATS:
         raise OptionError(f"There is no output format {format!r}. {suggestion(format, _FORMATS)}")
     path = os.fspath(path)
     with _plain_failures(path), plain_errors():
-        writer = (
-            (_flattened(frame) if format == "csv" else frame).write.format(format).options(**_FORMATS[format])
-        )
+        writer = (_flattened(frame) if format == "csv" else frame).write.format(format).options(**_FORMATS[format])
         if (shared := _shared_store(frame, path)) is None:
             # Only the server sees this place. It commits a job's files together, but cannot say whose the old ones are.
             writer.mode("errorifexists").save(path)
@@ -106,9 +100,7 @@ def write_table(frame: DataFrame, name: str, *, overwrite: bool, inputs: Iterabl
                 raise OutputError(f"The table {name} exists. Add --overwrite (overwrite=True) to replace it.")
             tables = [t for t in _texts(inputs) if "/" not in t and _is_same_table(frame, t, name)]
             if tables or set(spark.table(name).inputFiles()) & set(frame.inputFiles()):
-                raise OutputError(
-                    f"The table {name} is an input, so it is not replaced. Choose another name."
-                )
+                raise OutputError(f"The table {name} is an input, so it is not replaced. Choose another name.")
         stem, tick = name.removesuffix("`"), "`" * name.endswith("`")
         draft, previous = (f"{stem}_{role}_{uuid.uuid4().hex[:8]}{tick}" for role in ("draft", "previous"))
         try:
@@ -235,9 +227,7 @@ class _Output:
         if read := next(filter(self._overlaps, self._inputs), None):
             raise OutputError(f"Replacing {place} would delete the input {read}. Choose another output.")
         if self._kind not in (None, kind):
-            raise OutputError(
-                f"{place} is a {kind}, and this output is a {self._kind}. Choose another output."
-            )
+            raise OutputError(f"{place} is a {kind}, and this output is a {self._kind}. Choose another output.")
         ours = set(self._names) & _MODEL_FILES
         if _MANIFEST in present:
             with suppress(ValueError, TypeError):
@@ -275,6 +265,8 @@ class _Output:
         try:
             yield draft
             self.check()  # The place may have changed during a long write.
+            if swapped(store, draft, place):
+                return
             store.delete(previous)
             if store.kind(place):
                 store.move(place, previous)
