@@ -9,10 +9,12 @@ from logit_spark.engine.engines import DriverEngine, Engine
 from logit_spark.features.rows import Rows
 from logit_spark.model.file import as_json
 from logit_spark.model.record import Finding, Record
+from logit_spark.scoring.measuring import margins_of
 from logit_spark.scoring.results import Evaluation, listed
+from logit_spark.scoring.scorer import Scorer
 from logit_spark.stats.drift import Baseline, Watched
 from logit_spark.stats.leaks import suspicious_columns
-from logit_spark.stats.metrics import Margins, Measure, scores_of
+from logit_spark.stats.metrics import Measure, scores_of
 
 # Looking at columns one by one gets this many cells, in at least and at most these many rows.
 _CELLS, _LEAST_ROWS, _MOST_ROWS = 400_000, 2_000, 20_000
@@ -22,7 +24,7 @@ def assess(
     record: Record, sample: DriverEngine, is_whole: bool, engine: Engine
 ) -> tuple[dict[str, Any], list[Finding]]:
     """The JSON for `record.assessment`, and what deserves attention. `sample` holds all or some training rows."""
-    margins = Margins(record.design, record.estimates)
+    margins = partial(margins_of, Scorer.of(record))
     measure = Measure(margins, len(record.estimates), record.label.classes_of)
     sums = sample.run(measure, "training metrics")
     training = Evaluation.of(record, sums, measure.rankings(sums, sample.run), from_sample=not is_whole)
@@ -30,7 +32,7 @@ def assess(
     rows = _few_rows(record, [rows for rows in sample.blocks if not rows.held_out])
     watched = Watched.of(record.design, record.estimates, rows)
     baseline = Baseline.of(watched, rows, scores_of(margins(rows)), record.account.rows_used)
-    assessment = {"training": training.to_json(), "baseline": as_json(baseline.to_json())}
+    assessment = {"training": training.to_dict(), "baseline": as_json(baseline.to_json())}
     findings = _leaks(suspicious_columns(watched, rows, record.label.classes_of(rows)))
 
     if held_out := record.account.rows_held_out:
@@ -39,14 +41,14 @@ def assess(
         sums = run(measure, "evaluating held-out rows", size=measure.size(held_out))
         drift = baseline.compare(sums["drift"], sums["rows"], record.classes)
         validation = Evaluation.of(record, sums, measure.rankings(sums, run), _tables={"drift": drift})
-        assessment["validation"] = validation.to_json()
+        assessment["validation"] = validation.to_dict()
         findings += validation.findings
     return assessment, findings
 
 
 def stored(record: Record, which: str) -> Evaluation | None:
     """The evaluation of the "training" or the "validation" rows, as the fit left it."""
-    return Evaluation.from_json(record, record.assessment[which]) if which in record.assessment else None
+    return Evaluation.from_dict(record, record.assessment[which]) if which in record.assessment else None
 
 
 def _few_rows(record: Record, blocks: list[Rows]) -> Rows:

@@ -1,6 +1,121 @@
 """Evaluates a model on a table."""
 
-from logit_spark.scoring.assessment import assess, stored
-from logit_spark.scoring.results import Evaluation
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import attrgetter
+from typing import Any
 
-__all__ = ["Evaluation", "assess", "stored"]
+import numpy as np
+
+from logit_spark.engine.opening import Layout, open_table
+from logit_spark.engine.session import plain_errors
+from logit_spark.engine.table import Table
+from logit_spark.errors import DataError, OptionError
+from logit_spark.features.columns import Input, leaves
+from logit_spark.features.label import label_key, resolve_label
+from logit_spark.features.rows import Rows
+from logit_spark.io.sources import read_table
+from logit_spark.model.record import Record
+from logit_spark.options import LabelOptions
+from logit_spark.scoring.assessment import assess, stored
+from logit_spark.scoring.measuring import MarginReader, named_classes
+from logit_spark.scoring.results import Evaluation
+from logit_spark.scoring.scorer import Scorer
+from logit_spark.scoring.tables import source_types
+from logit_spark.stats.drift import Baseline
+from logit_spark.stats.metrics import Measure
+
+__all__ = ["Evaluation", "assess", "evaluate", "stored"]
+
+
+@dataclass(frozen=True)
+class _Labels:
+    """Where a table's labels are, and how they become classes."""
+
+    input: Input
+    classes_of: Callable[[Rows], np.ndarray]
+    keys: frozenset[str] | None
+    """If given, rows with any other label are left out."""
+
+
+def evaluate(record: Record, data: Any, options: LabelOptions) -> Evaluation:
+    """Metrics if the table has labels, and drift in any case."""
+    if record.is_multinomial and (options.positive or options.negative):
+        raise OptionError("A multinomial model has no positive or negative class.")
+    table = read_table(data, options, like=record.reading)
+    scorer, baseline = Scorer.of(record), None
+    source_types(table, scorer.inputs)
+    if "baseline" in record.assessment:
+        baseline = Baseline.from_dict(record.assessment["baseline"], record.design, record.account.rows_used)
+    reader = MarginReader(
+        record.design.inputs,
+        weight=record.weight if record.weight and _has(table, record.weight) else None,
+        offset=record.offset,
+        missing=scorer.missing,
+        scorer=scorer,
+        baseline=baseline,
+    )
+    return _measure(record, table, reader, _labels(record, table, options), options)
+
+
+def _measure(
+    record: Record, table: Table, reader: MarginReader, labels: _Labels | None, options: LabelOptions
+) -> Evaluation:
+    measure = Measure(attrgetter("numbers"), len(record.estimates), labels.classes_of if labels else None)
+    labelled = replace(reader, label=labels.input, label_keys=labels.keys) if labels else reader
+    with open_table(table, labelled, measure, Layout(where=options.where)) as opened:
+        sums, account = opened.sums, opened.sums["account"]
+        if labels and "labels" in sums:
+            _check_named_classes(labels.input, sums["labels"], options)
+        rankings = measure.rankings(sums, (opened.whole or opened.engine).run)
+
+    left_out = {key[1]: rows for key, rows in account.items() if key[0] == "left out"}
+    if not sums.get("rows"):
+        # Outcomes that are not known yet leave a label column blank.
+        if list(left_out) == ["no label"] and not options.label:
+            return _measure(record, table, reader, None, options)
+        reasons = "".join(f", {rows:,} left out ({why})" for why, rows in left_out.items())
+        raise DataError(f"There are no rows to evaluate: {account['read']:,} read{reasons}.")
+    drift = (
+        {"drift": reader.baseline.compare(account["drift"], sums["rows"], record.classes)} if reader.baseline else {}
+    )
+    return Evaluation.of(record, sums, rankings, rows_left_out=left_out, _tables=drift)
+
+
+def _labels(record: Record, table: Table, options: LabelOptions) -> _Labels | None:
+    known = record.label
+    source = label_input(table, options.label) if options.label else known.input
+    if not (options.label or _has(table, source)):
+        if options.positive or options.negative:
+            raise OptionError(f"The table does not have the model's label, {source.name!r}: name one with label.")
+        return None
+    if not (options.positive or options.negative):
+        keys = frozenset(known.classes) if known.leaves_out_others else None
+        return _Labels(source, replace(known, input=source).classes_of, keys)
+    named = {label_key(value): k for k, side in enumerate((options.negative, options.positive)) for value in side}
+    keys = frozenset(named) if options.positive and options.negative else None
+    return _Labels(source, partial(named_classes, named, 0 if options.positive else 1), keys)
+
+
+def _check_named_classes(source: Input, counts: dict[str, int], options: LabelOptions) -> None:
+    """Hold `positive` and `negative` to the rules of a fit, so that a misspelt value cannot pass."""
+    if options.positive or options.negative:
+        resolve_label(source, "text", counts, options.positive, options.negative)
+
+
+def label_input(table: Table, label: str) -> Input:
+    paths = {".".join(path): path for column in table.schema for path, _ in leaves(column)}
+    return Input(label, "category", paths[label]) if label in paths else Input(label, "category", sql=label)
+
+
+def _has(table: Table, wanted: Input) -> bool:
+    if wanted.path:
+        return any(path == wanted.path for column in table.schema for path, _ in leaves(column))
+    try:
+        with plain_errors():
+            return bool(table.frame.selectExpr(f"({wanted.sql}\n)").columns)
+    except DataError as error:
+        if "UNRESOLVED_COLUMN" not in str(error):
+            raise
+        return False

@@ -152,7 +152,7 @@ class Evaluation:
         named = listed([f"{name} (PSI {index:.2f})" for name, index in drifted.items()])
         return [Finding("drift", f"The evaluated rows differ from the training rows in {named}.")]
 
-    def to_json(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """Plain values, with curves of a few hundred points."""
         head = {name: getattr(self, name) for name in ("rows", "weight", "rows_left_out", "from_sample", *_FIGURES)}
         drift = {} if self.drift is None else {"drift": self._tables["drift"]}
@@ -160,7 +160,7 @@ class Evaluation:
         return as_json(head | self._tables | drift | {"curves": curves})
 
     @staticmethod
-    def from_json(record: Record, content: dict[str, Any]) -> "Evaluation":
+    def from_dict(record: Record, content: dict[str, Any]) -> "Evaluation":
         rest = dict(content)
         rankings = tuple(map(from_columns, rest.pop("curves")))
         tables = {key: rest.pop(key) for key in ("confusion", "per_class", "deciles", "drift") if key in rest}

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from logit_spark.features.design import Design
-from logit_spark.features.factors import Category, Vector
+from logit_spark.features.factors import Category, Number, Vector
 from logit_spark.features.rows import Rows
 from logit_spark.kernels.sums import Sums
 
@@ -53,6 +53,14 @@ class Watched:
     def number_names(self) -> list[str]:
         return self._plain + [f"{name}[{index}]" for name, indices in self.entries.items() for index in indices]
 
+    @property
+    def number_columns(self) -> list[int]:
+        """Each number's column in the design; 0 if it is no term by itself."""
+        spans = self.design.spans
+        starts = {group.only.input.name: at.start for group, at in spans if isinstance(group.only, Number | Vector)}
+        entries = [starts[name] + index for name, indices in self.entries.items() for index in indices]
+        return [starts.get(name, 0) for name in self._plain] + entries
+
     def numbers(self, rows: Rows) -> np.ndarray:
         """Shaped (number_names, rows), with NaN for missing."""
         in_order = self._plain == list(rows.positions)
@@ -92,12 +100,12 @@ class Baseline:
         binned = (Binned.of(values, rows.weights) for values in (watched.numbers(rows), scores[:_MOST_SCORES]))
         return Baseline(watched, next(binned), next(binned), training_rows)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         assert self.watched
         return {"entries": self.watched.entries, "numbers": self.numbers, "scores": self.scores}
 
     @staticmethod
-    def from_json(content: dict[str, Any], design: Design, training_rows: int) -> "Baseline":
+    def from_dict(content: dict[str, Any], design: Design, training_rows: int) -> "Baseline":
         numbers, scores = (
             Binned(np.array(content[key]["edges"], float), np.array(content[key]["shares"], float))
             for key in ("numbers", "scores")

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from logit_spark.features.design import Design
 from logit_spark.features.rows import Rows
 from logit_spark.kernels.losses import loss_named, probabilities
 from logit_spark.kernels.sums import Sums, merge
@@ -17,18 +16,6 @@ from logit_spark.stats.ranking import Histogram, Ranking
 _BINS_A_CLASS, _BINS_IN_ALL, _BYTES_A_BIN = 1 << 18, 1 << 21, 48
 _SCORES_AT_ONCE = 1 << 20
 _MOST_SPLITTING_PASSES = 12
-
-
-@dataclass(frozen=True)
-class Margins:
-    """A model's margins, shaped (outputs, rows)."""
-
-    design: Design
-    estimates: np.ndarray
-
-    def __call__(self, rows: Rows) -> np.ndarray:
-        margins = self.design.encode(rows).matvec(self.estimates)
-        return margins if rows.offset is None else margins + rows.offset
 
 
 def scores_of(margins: np.ndarray) -> np.ndarray:
@@ -48,6 +35,7 @@ class Measure:
     """The operation that sums all there is to know about a model on some rows."""
 
     margins: Callable[[Rows], np.ndarray]
+    """Shaped (outputs, rows)."""
     outputs: int
     classes_of: Callable[[Rows], np.ndarray] | None
     """None for rows with no label."""

@@ -1,0 +1,196 @@
+"""What the summary and the report say, as plain text and tables. Each front only lays it out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from logit_spark.model.record import Note, Record
+from logit_spark.scoring.results import Evaluation, listed
+from logit_spark.stats.drift import Watched
+
+_METRICS = {
+    "auc": "AUC",
+    "average_precision": "Average precision",
+    "ks": "KS",
+    "log_loss": "Log loss",
+    "brier": "Brier score",
+    "accuracy": "Accuracy",
+    "best_threshold": "Best threshold",
+}
+_STATISTICS = {
+    "null_deviance": "Null deviance",
+    "deviance": "Residual deviance",
+    "log_likelihood": "Log likelihood",
+    "aic": "AIC",
+    "bic": "BIC",
+    "pseudo_r2": "Pseudo R²",
+    "terms": "Terms estimated",
+    "reg_param": "reg_param",
+    "elastic_net_param": "elastic_net_param",
+    "cov_type": "Standard errors",
+    "clusters": "Clusters",
+}
+_MODELS = {"logistic": "Logistic regression", "hinge": "Hinge-loss SVM", "squared_hinge": "Squared-hinge SVM"}
+_PLACES = {"driver": "on the driver", "staged": "staged on executors", "streamed": "streamed from the source"}
+_LONGEST_NAME = 60
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """A table of texts, and what was cut from it."""
+
+    cells: pd.DataFrame
+    remark: str = ""
+
+
+def title(record: Record) -> str:
+    kind = "Multinomial logistic regression" if record.is_multinomial else _MODELS[record.options["loss"]]
+    firth = ", with Firth's correction" if record.options.get("firth") else ""
+    return f"{kind} of {record.label.input.name}{firth}"
+
+
+def verdict(record: Record) -> str:
+    fit = record.convergence
+    passes = f", {count(fit.passes, 'Spark pass', 'Spark passes')}" if fit.passes else ""
+    effort = f"{count(fit.iterations, 'iteration')} ({_PLACES.get(fit.mode, fit.mode)}{passes})"
+    return f"Converged in {effort}." if fit.converged else f"DID NOT CONVERGE in {effort}: {fit.reason}"
+
+
+def classes(record: Record) -> str:
+    sized = [
+        f"{value!r} ({count(rows, 'row')})"
+        for value, rows in zip(record.classes, record.account.class_rows, strict=True)
+    ]
+    if record.is_multinomial:
+        return f"Classes: {listed(sized, 10)}."
+    return f"Positive class: {sized[1]}, against {sized[0]}."
+
+
+def strengths(record: Record) -> np.ndarray:
+    """How much each row of `record.coefficients` matters: its |z|, or else its effect over a typical range."""
+    outputs, columns = np.nonzero(record.notes != Note.HIDDEN)
+    sizes = np.abs(record.estimates[outputs, columns]) * _spreads(record)[columns]
+    z = np.abs(record.coefficients["z"].to_numpy())
+    # Terms with no z rank among the others by the z that such an effect usually has in this model.
+    usable = np.isfinite(z) & (sizes > 0) & (columns > 0)
+    return np.where(np.isfinite(z), z, sizes * (np.median(z[usable] / sizes[usable]) if usable.any() else 1))
+
+
+def strongest(record: Record, most: int, *, with_intercept: bool = True) -> pd.DataFrame:
+    """At most so many coefficients, in the model's order."""
+    table = record.coefficients
+    is_intercept = np.nonzero(record.notes != Note.HIDDEN)[1] == 0
+    order = np.argsort(-np.where(is_intercept, np.inf, strengths(record)), kind="stable")
+    if not with_intercept or is_intercept.sum() > most // 2:
+        order = order[~is_intercept[order]]
+    return table.iloc[np.sort(order[:most])]
+
+
+def coefficients(record: Record, most: int) -> Excerpt:
+    total = len(record.coefficients)
+    table = record.coefficients if total <= most else strongest(record, most)
+    remark = (
+        f"The {len(table):,} strongest of {total:,} coefficients; model.coefficients and coefficients.csv have all."
+    )
+    table = table.dropna(axis=1, how="all")
+    return Excerpt(texts(table if table["note"].any() else table.drop(columns="note")), remark * (total > most))
+
+
+def excerpt(table: pd.DataFrame, most: int) -> Excerpt:
+    return Excerpt(texts(table.head(most)), f"The first {most:,} of {len(table):,} rows." * (len(table) > most))
+
+
+def wald_tests(record: Record, most: int) -> Excerpt | None:
+    table = pd.DataFrame(record.tables.get("wald_tests", {}))
+    return excerpt(table.set_index("column"), most) if len(table) else None
+
+
+def metrics(evaluations: dict[str, Evaluation]) -> Excerpt | None:
+    """One column for each labelled evaluation."""
+    columns = {
+        f"{name}{' (sample)' * each.from_sample}": {"Rows": f"{each.rows:,}"}
+        | {_METRICS[key]: figure(value) for key, value in each.metrics.items()}
+        for name, each in evaluations.items()
+        if each.has_labels
+    }
+    return Excerpt(pd.DataFrame(columns).fillna("")) if columns else None
+
+
+def statistics(record: Record) -> dict[str, str]:
+    given = {key: record.statistics.get(key) for key in _STATISTICS}
+    if not given["reg_param"]:
+        given["reg_param"] = given["elastic_net_param"] = None
+    return {
+        _STATISTICS[key]: f"{value:,.2f}" if isinstance(value, float) and abs(value) >= 10 else figure(value)
+        for key, value in given.items()
+        if value is not None and value == value
+    }
+
+
+def account(record: Record, most: int) -> dict[str, str]:
+    told = record.account
+    rows = [f"{told.rows_read:,} read", f"{told.rows_used:,} used"]
+    rows += [f"{told.rows_held_out:,} held out"] * bool(told.rows_held_out)
+    rows += _left_out(told.rows_left_out)
+    lines = {
+        "Source": told.note or "",
+        "Rows": ", ".join(rows),
+        "Columns left out": listed([f"{name} ({why})" for name, why in told.columns_left_out.items()], most),
+        "Missing values": listed([f"{name} ({number:,})" for name, number in told.missing.items()], most),
+        "Reference levels": listed([f"{name}={level}" for name, level in told.references.items()], most),
+    }
+    return {heading: line for heading, line in lines.items() if line}
+
+
+def evaluated_rows(evaluation: Evaluation) -> dict[str, str]:
+    return {"Rows": ", ".join([f"{evaluation.rows:,} used", *_left_out(evaluation.rows_left_out)])}
+
+
+def texts(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with every cell and name as short text."""
+    cells = {name: [(_p_value if name == "p_value" else figure)(cell) for cell in table[name]] for name in table}
+    names = [shortened(" | ".join(map(str, key)) if isinstance(key, tuple) else str(key)) for key in table.index]
+    return pd.DataFrame(cells, pd.Index(names, name=" | ".join(filter(None, table.index.names)) or None))  # type: ignore[arg-type]
+
+
+def figure(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else ""
+    if not isinstance(value, int | float | np.number):
+        return "" if value is None else str(value)
+    if np.isnan(value):
+        return ""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def shortened(name: str, most: int = _LONGEST_NAME) -> str:
+    """One line of at most so many characters. The end stays, because levels of a column differ there."""
+    line = "".join(letter if letter.isprintable() else " " for letter in name)
+    return line if len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
+
+
+def count(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def _left_out(rows: dict[str, int]) -> list[str]:
+    return [f"{number:,} left out ({why})" for why, number in rows.items()]
+
+
+def _p_value(value: float | None) -> str:
+    return "" if value is None or np.isnan(value) else "<2e-16" if value < 2e-16 else f"{value:.3g}"
+
+
+def _spreads(record: Record) -> np.ndarray:
+    """About the standard deviation of each column of the design. Where it is not known, that of an indicator."""
+    means = np.abs(record.means)
+    spreads = np.where(means < 1, np.sqrt(means * np.abs(1 - means)), 1.0)
+    if baseline := record.assessment.get("baseline"):
+        for column, edges in zip(
+            Watched(record.design, baseline["entries"]).number_columns, baseline["numbers"]["edges"], strict=True
+        ):
+            # The first and last deciles of a normal variable are 2.56 deviations apart.
+            if column and len(set(edges)) > 4:
+                spreads[column] = (edges[-1] - edges[0]) / 2.56
+    return spreads
