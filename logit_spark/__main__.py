@@ -1,0 +1,4 @@
+from logit_spark.cli.main import main
+
+if __name__ == "__main__":
+    main()

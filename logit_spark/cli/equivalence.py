@@ -1,0 +1,127 @@
+"""Shows on the user's own table that the two formulations, and an independent solver, give one model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logit_spark import reference
+from logit_spark.api import Model, fit
+from logit_spark.engine.opening import Layout, open_table
+from logit_spark.engine.worker import all_blocks
+from logit_spark.errors import ConvergenceError, LimitError
+from logit_spark.features.factors import Coded, Missing
+from logit_spark.features.reader import Reader
+from logit_spark.features.rows import Rows
+from logit_spark.io.sources import read_table
+from logit_spark.model.record import Note
+from logit_spark.options import Options
+
+MOST_ROWS, MOST_CELLS, MOST_TERMS = 100_000, 20_000_000, 2_000
+"""The reference holds a dense matrix on the driver."""
+
+_FORMULATIONS = ("signed", "binary")
+_TIGHT_TOL = 1e-20
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each difference is the largest of any coefficient, and relative where the coefficient is beyond ±1."""
+
+    rows: int
+    terms: int
+    signed_vs_binary: float
+    reference_rows: int
+    reference_terms: int
+    signed_vs_reference: float
+    binary_vs_reference: float
+
+    @property
+    def largest(self) -> float:
+        return float(np.max([self.signed_vs_binary, self.signed_vs_reference, self.binary_vs_reference]))
+
+    def __str__(self) -> str:
+        whole = f"{self.terms:,} terms, {self.rows:,} rows"
+        sample = "a sample of " * (self.reference_rows < self.rows)
+        checked = f"{self.reference_terms:,} terms, {sample}{self.reference_rows:,} rows"
+        return (
+            "The largest difference of any coefficient:\n"
+            f"  signed and binary      {self.signed_vs_binary:.1e}  ({whole})\n"
+            f"  signed and reference   {self.signed_vs_reference:.1e}  ({checked})\n"
+            f"  binary and reference   {self.binary_vs_reference:.1e}  ({checked})"
+        )
+
+
+def compare(data: Any, given: dict[str, Any]) -> Comparison:
+    given = {"tol": _TIGHT_TOL, "reg_param": 0} | given
+    options = Options.of(**given)
+    signed, binary = whole = _fit_both(data, given)
+    rows, width = binary.account.rows_used, binary.design.width
+    if (room := min(MOST_ROWS, MOST_CELLS // width)) < rows:
+        frame = read_table(data, options, like=binary.reading).frame
+        data = frame.sample(fraction=room / rows, seed=options.seed)
+        signed, binary = _fit_both(data, given)
+    sample = _rows_of(data, binary, options)
+    return Comparison(
+        rows,
+        len(whole[1].coefficients),
+        _difference(whole[0].estimates, whole[1].estimates),
+        len(sample),
+        int(_is_free(binary, options).sum()),
+        *(_from_reference(model, sample, options) for model in (signed, binary)),
+    )
+
+
+def _fit_both(data: Any, given: dict[str, Any]) -> list[Model]:
+    models = []
+    for formulation in _FORMULATIONS:
+        models.append(model := fit(data, formulation=formulation, **given))
+        if model.design.width > MOST_TERMS:
+            raise LimitError(
+                f"The model has {model.design.width:,} terms, and the reference takes {MOST_TERMS:,}. "
+                "Choose fewer with --features, --exclude or --min-count."
+            )
+    return models
+
+
+def _rows_of(data: Any, model: Model, options: Options) -> Rows:
+    """The rows that the model was fitted on."""
+    label_keys = frozenset(model.label.classes) if model.label.leaves_out_others else None
+    reader = Reader(model.design.inputs, model.label.input, label_keys, model.weight, model.offset, options.missing)
+    table = read_table(data, options, like=model.reading)
+    with open_table(table, reader, all_blocks, Layout(options.where)) as opened:
+        return Rows.concatenate(opened.sums["rows"])
+
+
+def _is_free(model: Model, options: Options) -> np.ndarray:
+    """The terms that the plain objective settles. A prior or a rule settles the others."""
+    return np.isin(model.notes[0], [Note.NONE, Note.PENALIZED] if options.penalizes else [Note.NONE])
+
+
+def _from_reference(model: Model, rows: Rows, options: Options) -> float:
+    """The reference solves for the free terms, with the others held at the model's values."""
+    matrix, estimates, free = model.design.encode(rows).to_dense(), model.estimates[0], _is_free(model, options)
+    is_scaled = np.full(len(free), options.standardize)
+    for group, span in model.design.spans:
+        if all(isinstance(factor, Coded | Missing) for factor in group.factors):
+            is_scaled[span] = False
+    slopes = np.flatnonzero(free[1:]) + 1
+    y, formulation = model.label.classes_of(rows), model.options["formulation"]
+    try:
+        expected = reference.fit(
+            matrix[:, slopes],
+            2 * y - 1 if formulation == "signed" else y,
+            formulation=formulation,
+            weight=rows.weight,
+            offset=matrix[:, ~free] @ estimates[~free] + (0 if rows.offset is None else rows.offset),
+            reg_param=(options.reg_param or [0])[0],
+            standardize=is_scaled[slopes],
+            fit_intercept=bool(free[0]),
+        )
+    except ArithmeticError as error:
+        raise ConvergenceError(f"The reference failed. {error}. Add a small --reg-param.") from None
+    return _difference(np.r_[estimates[0] * free[0], estimates[slopes]], expected)
+
+
+def _difference(found: np.ndarray, expected: np.ndarray) -> float:
+    return float(np.max(np.abs(found - expected) / np.maximum(1, np.abs(expected))))

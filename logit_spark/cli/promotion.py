@@ -1,0 +1,129 @@
+"""The gate that a new model must pass, and its promotion. Either may be repeated safely."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from logit_spark.api import Model, load
+from logit_spark.errors import DataError, OptionError, OutputError
+from logit_spark.io.files import is_uri
+from logit_spark.io.writers import check_output, exists, read_file
+from logit_spark.model.file import dumps
+from logit_spark.scoring.evaluation import Evaluation
+
+_LOWER_IS_BETTER = ("log_loss", "brier")
+
+
+@dataclass(frozen=True)
+class Decision:
+    """It holds for the two models with these fingerprints, and no others."""
+
+    accepted: bool
+    metric: str
+    tolerance: float
+    rows: int
+    candidate: str
+    candidate_value: float
+    candidate_fingerprint: str
+    serving: str
+    serving_value: float | None
+    serving_fingerprint: str | None
+
+    def __str__(self) -> str:
+        rival = f"there is no model in service at {self.serving}"
+        if self.serving_value is not None:
+            rival = f"the model in service has {self.serving_value:.6g}"
+        verdict = "Accepted" if self.accepted else "Rejected"
+        return (
+            f"{verdict}: on {self.rows:,} rows the candidate has {self.metric} {self.candidate_value:.6g}, and {rival}."
+        )
+
+
+def decide(data: Any, candidate: str, serving: str, metric: str, tolerance: float, options: dict[str, Any]) -> Decision:
+    new, old = load(candidate), _in_service(serving)
+    evaluation = new.evaluate(data, **options)
+    new_value, old_value, accepted = _figure(evaluation, metric), None, True
+    if old:
+        _require_same_task(new, old)
+        baseline = old.evaluate(data, **options)
+        # Models that drop rows for different columns may drop different rows, even if equally many.
+        may_differ = "missing values" in evaluation.rows_left_out and new.design.inputs != old.design.inputs
+        if may_differ or baseline.rows != evaluation.rows:
+            raise DataError(
+                f"The candidate ({evaluation.rows:,} rows) and the model in service ({baseline.rows:,}) drop different "
+                "rows, so they cannot be compared. Pick rows that both can score with --where."
+            )
+        old_value = _figure(baseline, metric)
+        accepted = (new_value - old_value if metric in _LOWER_IS_BETTER else old_value - new_value) <= tolerance
+    return Decision(
+        accepted=accepted,
+        metric=metric,
+        tolerance=tolerance,
+        rows=evaluation.rows,
+        candidate=_absolute(candidate),
+        candidate_value=new_value,
+        candidate_fingerprint=_fingerprint(new),
+        serving=_absolute(serving),
+        serving_value=old_value,
+        serving_fingerprint=_fingerprint(old) if old else None,
+    )
+
+
+def read_decision(path: str) -> Decision:
+    try:
+        return Decision(**json.loads(read_file(path)))
+    except (OSError, ValueError, TypeError):
+        raise OptionError(f"There is no decision at {path}. Run logit-spark gate with that --output.") from None
+
+
+def carry_out(decision: Decision) -> str:
+    """Promote the candidate if it was accepted, and say what was done."""
+    if not decision.accepted:
+        return f"The gate rejected {decision.candidate}, so {decision.serving} is unchanged."
+    old = _in_service(decision.serving)
+    in_service = _fingerprint(old) if old else None
+    if in_service == decision.candidate_fingerprint:
+        return f"{decision.candidate} is already in service at {decision.serving}."
+    if in_service != decision.serving_fingerprint:
+        raise OutputError(f"The model in service at {decision.serving} has changed since the gate. Run the gate again.")
+    new = load(decision.candidate)
+    if _fingerprint(new) != decision.candidate_fingerprint:
+        raise OutputError(f"The candidate {decision.candidate} has changed since the gate. Run the gate again.")
+    new.save(decision.serving, overwrite=True)
+    return f"Promoted {decision.candidate} to {decision.serving}."
+
+
+def _in_service(path: str) -> Model | None:
+    # This also puts back a model that a killed promotion had moved aside, which must not pass for a first run.
+    check_output(path, overwrite=True)
+    return load(path) if exists(f"{path}/model.json") else None
+
+
+def _require_same_task(new: Model, old: Model) -> None:
+    tasks = [
+        {"label": each.label.input.name, "classes": each.label.classes, "weight": each.weight and each.weight.column}
+        for each in (new, old)
+    ]
+    for name in tasks[0]:
+        if tasks[0][name] != tasks[1][name]:
+            raise DataError(
+                f"The candidate has the {name} {tasks[0][name]!r} and the model in service {tasks[1][name]!r}, so they "
+                "cannot be compared. Give the new kind of model its own --serving folder."
+            )
+
+
+def _figure(evaluation: Evaluation, metric: str) -> float:
+    if metric not in evaluation.metrics:
+        raise DataError(f"These rows give no {metric} for this model. Use labelled rows, or another --metric.")
+    return evaluation.metrics[metric]
+
+
+def _fingerprint(model: Model) -> str:
+    return hashlib.sha256(dumps(model)).hexdigest()
+
+
+def _absolute(path: str) -> str:
+    """The promotion may run in another working folder."""
+    return path if is_uri(path) else os.path.abspath(path)
