@@ -10,7 +10,9 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from logit_spark.errors import OptionError
@@ -28,9 +30,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": _GREY,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(
-        color=[_BLUE, _AMBER, *(matplotlib.cm.tab10(k) for k in range(2, 10))]
-    ),  # type: ignore[attr-defined]
+    "axes.prop_cycle": cycler(color=[_BLUE, _AMBER, *(list(TABLEAU_COLORS)[2:])]),
     "axes.titlelocation": "left",
     "axes.titleweight": "bold",
     "axes.titlesize": 10,

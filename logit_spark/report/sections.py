@@ -1,6 +1,7 @@
 """What the summary and the report say, as plain text and tables. Each front only lays it out."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -154,10 +155,10 @@ def texts(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(cells, pd.Index(names, name=" | ".join(filter(None, table.index.names)) or None))  # type: ignore[arg-type]
 
 
-def figure(value: object) -> str:
+def figure(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else ""
-    if not isinstance(value, int | float | np.number):
+    if not isinstance(value, int | float):
         return "" if value is None else str(value)
     if np.isnan(value):
         return ""

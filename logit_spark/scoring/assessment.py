@@ -32,7 +32,7 @@ def assess(
     rows = _few_rows(record, [rows for rows in sample.blocks if not rows.held_out])
     watched = Watched.of(record.design, record.estimates, rows)
     baseline = Baseline.of(watched, rows, scores_of(margins(rows)), record.account.rows_used)
-    assessment = {"training": training.to_dict(), "baseline": as_json(baseline.to_json())}
+    assessment = {"training": training.to_dict(), "baseline": as_json(baseline.to_dict())}
     findings = _leaks(suspicious_columns(watched, rows, record.label.classes_of(rows)))
 
     if held_out := record.account.rows_held_out:

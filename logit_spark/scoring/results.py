@@ -163,7 +163,9 @@ class Evaluation:
     def from_dict(record: Record, content: dict[str, Any]) -> "Evaluation":
         rest = dict(content)
         rankings = tuple(map(from_columns, rest.pop("curves")))
-        tables = {key: rest.pop(key) for key in ("confusion", "per_class", "deciles", "drift") if key in rest}
+        tables: dict[str, Any] = {
+            key: rest.pop(key) for key in ("confusion", "per_class", "deciles", "drift") if key in rest
+        }
         return Evaluation(record.classes, record.has_probability, _tables=tables, _rankings=rankings, **rest)
 
     def __repr__(self) -> str:

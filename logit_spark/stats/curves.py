@@ -43,11 +43,12 @@ def deciles(ranking: Ranking, has_probability: bool) -> dict[str, np.ndarray]:
 
 
 def coarse(ranking: Ranking, has_probability: bool) -> Ranking:
-    """At most about 220 bins, cut at whole percents and at rounded quantiles of each class. None is a row's score."""
-    step = 10 ** np.floor(np.log10(ranking.high[-1] - ranking.low[0] or 1) - 3)
+    """At most about 220 bins, cut at whole percents and at rounded quantiles of each class."""
     rates = ranking.rates[ranking.above[:, 0] > 0]
-    bins = np.concatenate([[0, len(ranking) - 1], *(np.searchsorted(-rate, -_SHARES) - 1 for rate in rates)])
-    wanted = np.append((np.floor(ranking.high[bins] / step) + 1) * step, _ROUND_CUTS if has_probability else 0)
+    quantiles = ranking.high[np.concatenate([np.searchsorted(-rate, -_SHARES) - 1 for rate in rates])]
+    step = 10 ** np.floor(np.log10(np.ptp(quantiles) or 1) - 3)
+    rounded = (np.ceil(np.append(quantiles, ranking.high[-1]) / step) + 0.5) * step
+    wanted = np.append(rounded, _ROUND_CUTS if has_probability else 0)
     cuts, firsts = ranking.cut_at(np.unique(wanted))
     cuts, distinct = np.unique(cuts, return_index=True)
     return from_columns({"margin": cuts, **_between(ranking.above[:, np.append(0, firsts[distinct])])})

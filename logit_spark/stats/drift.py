@@ -67,8 +67,11 @@ class Watched:
         pieces = [rows.numbers if in_order else rows.numbers[[rows.positions[name] for name in self._plain]]]
         for name, indices in self.entries.items():
             vectors = rows.vectors[name]
-            picked = vectors.resized(max(vectors.matrix.shape[1], max(indices, default=0) + 1))[:, indices]
-            pieces.append(np.where(vectors.absent, np.nan, (picked.toarray() if sparse.issparse(picked) else picked).T))  # type: ignore[union-attr]
+            matrix: Any = vectors.matrix
+            if indices and matrix.shape[1] <= indices[-1]:
+                matrix = vectors.resized(indices[-1] + 1)
+            picked = matrix[:, indices]
+            pieces.append(np.where(vectors.absent, np.nan, (picked.toarray() if sparse.issparse(picked) else picked).T))
         return np.vstack(pieces) if len(pieces) > 1 else pieces[0]
 
 
