@@ -20,6 +20,12 @@ class LabelError(DataError):
     """The label's values do not make the classes that the fit needs."""
 
 
+class OneClassError(LabelError):
+    """All the rows used have the label `value`."""
+
+    value: object = None
+
+
 class LimitError(DataError):
     """The input is past a stated limit."""
 

@@ -34,6 +34,7 @@ _WAITS_FOR_EXECUTOR = (0, 0.5, 1, 2)
 class Engine:
     passes = 0
     """Spark passes over the rows so far."""
+    partitions = 1
     mode = "driver"
     """Where the rows are: on the driver, staged on executors, or streamed from the source."""
 
@@ -63,10 +64,6 @@ class SparkEngine(Engine):
         self._restagings = 0
         self._progress = tqdm(desc="logit_spark", unit=" passes", delay=3, leave=False)
 
-    @property
-    def mode(self) -> str:  # type: ignore[override]
-        return "streamed" if self._staged is None else "staged"
-
     def start(self, first: Operation, allowance: Allowance) -> Sums:
         """The first pass: stage the rows, and run `first` over them on the way."""
         # A fresh token also keeps Spark from sharing cached handles between two identical fits.
@@ -74,18 +71,19 @@ class SparkEngine(Engine):
         with plain_errors(), named_job(self._spark, "reading the table"):
             encrypted = setting(self._spark, "spark.io.encryption.enabled") == "true"
             results = None if encrypted else _persisted(self._staging(first, self._token, allowance))
-            self._staged = results
+            self._staged, self.mode = results, "streamed" if results is None else "staged"
             if results is None:
                 results = self._staging(first, None, allowance)
             self._count("reading the table")
             rows = results.where(f"shard = '{worker.ATTACHED}'").collect()
             self._handles = [wire.loads(row.handle) for row in rows if row.handle]
+            self.partitions = 1 + max((handle.slot for handle in self._handles), default=0)
             sums = tree.assemble(tree.Piece("", *row[1:4]) for row in rows if not row.handle)
             if size := max((handle.result_bytes for handle in self._handles), default=0):
                 if self._staged is None:
                     self._count("reading the table")
                 rest = results.where(f"shard != '{worker.ATTACHED}'").drop("handle")
-                merge(sums, tree.total(rest, self._partitions, size, self._depth))
+                merge(sums, tree.total(rest, self.partitions, size, self._depth))
         self._check(sums)
         if self._staged is not None and not all(handle.file for handle in self._handles):
             log.warning("An executor's local disk did not take the staged rows, so each pass reads the source.")
@@ -101,17 +99,13 @@ class SparkEngine(Engine):
                 self._restage()
             self._count(name)
             stream = on_workers(partial(self._source.stream, operation, held_out))
-            sums = tree.total(self._frame.mapInArrow(stream, tree.SCHEMA), self._partitions, size, self._depth)
+            sums = tree.total(self._frame.mapInArrow(stream, tree.SCHEMA), self.partitions, size, self._depth)
         self._check(sums)
         return sums
 
     def close(self) -> None:
         self._progress.close()
         self._unstage()
-
-    @property
-    def _partitions(self) -> int:
-        return 1 + max((handle.slot for handle in self._handles), default=0)
 
     def _count(self, name: str) -> None:
         self.passes += 1
@@ -133,7 +127,7 @@ class SparkEngine(Engine):
         wanted = "true"
         for wait in (*_WAITS_FOR_EXECUTOR, None):
             pieces = self._handle_rows(wanted).mapInPandas(read, tree.SCHEMA)
-            merge(sums, tree.total(pieces, self._partitions, size, self._depth))
+            merge(sums, tree.total(pieces, self.partitions, size, self._depth))
             _raise_errors(sums)
             away = sums.pop("away", None)
             if not away or "lost" in sums or wait is None:
@@ -176,9 +170,9 @@ class SparkEngine(Engine):
                 shutil.rmtree(folder, ignore_errors=True)
             if not on_this_machine:
                 # Not over the handles, which Spark would stage again if they were lost or never finished.
-                tasks = self._spark.range(0, 2 * self._partitions + 2, 1, 2 * self._partitions + 2)
+                tasks = self._spark.range(0, 2 * self.partitions + 2, 1, 2 * self.partitions + 2)
                 tasks.mapInArrow(on_workers(partial(worker.sweep, self._token)), "id long").collect()
-        self._staged = None
+        self._staged, self.mode = None, "streamed"
 
 
 def _persisted(frame: DataFrame) -> DataFrame | None:

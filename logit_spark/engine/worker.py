@@ -44,6 +44,11 @@ class Allowance:
         return 32 << 10 if slot < 256 else 0
 
 
+def all_blocks(blocks: Iterator[Rows]) -> Sums:
+    """The operation that brings the rows to the driver."""
+    return {"rows": list(blocks)}
+
+
 def run_over(operation: Operation, blocks: Iterable[Rows], held_out: bool) -> Sums:
     """Run an operation on the training or the held-out blocks, and add a fingerprint of them all."""
     seen = {"rows": 0, "hash": 0}

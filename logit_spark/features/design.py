@@ -65,11 +65,16 @@ class Design:
     def terms(self) -> list[str]:
         return [INTERCEPT, *(term for group in self.groups for term in group.terms())]
 
-    def term(self, column: int) -> str:
+    def terms_at(self, columns: np.ndarray) -> list[str]:
+        """The names of a few columns, in rising order, without naming a million others."""
+        names = [INTERCEPT] * int(0 in columns)
         for group, span in self.spans:
-            if span.start <= column < span.stop:
-                return group.terms()[column - span.start]
-        return INTERCEPT
+            inside = [column - span.start for column in columns if span.start <= column < span.stop]
+            if isinstance(group.only, Vector) and all(index < len(group.only.means) for index in inside):
+                names += [f"{group.name}[{index}]" for index in inside]
+            elif inside:
+                names += map(group.terms().__getitem__, inside)
+        return names
 
     def encode(self, rows: Rows, center: np.ndarray | None = None) -> Block:
         """The rows' design matrix, less `center`. A sparse column with a centre must be stored in every row."""

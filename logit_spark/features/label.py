@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from logit_spark.errors import LabelError
+from logit_spark.errors import LabelError, OneClassError
 from logit_spark.features.columns import Input
 from logit_spark.features.rows import MISSING, Rows
 
@@ -77,7 +77,9 @@ def resolve_label(
         value.setdefault(label_key(text), _FROM_TEXT[value_type](text))
     found = f"The label {source.name!r} has {describe_counts({value[key]: rows[key] for key in rows})}"
     if len(rows) < 2:
-        raise LabelError(f"{found}: only one class among the rows used, and a fit needs two.")
+        error = OneClassError(f"{found}: only one class among the rows used, and a fit needs two.")
+        (error.value,) = value.values()
+        raise error
 
     keys = [key for _, key in sorted(sort_keys(list(rows)))]
     groups = [[key] for key in keys] if multinomial else _two_classes(keys, positive, negative, found)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 Columns = slice | np.ndarray
-Extent = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Each column's least value, greatest value and count of non-zero values."""
+Extent = tuple[np.ndarray, np.ndarray]
+"""Each column's least and greatest value."""
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Dense:
     def extent(self, rows: np.ndarray) -> Extent:
         by_column = self.values.flags.c_contiguous
         values = self.values.take(rows, axis=1) if by_column else self.values.T.take(rows, axis=0).T
-        return values.min(axis=1), values.max(axis=1), count_nonzero(values)
+        return values.min(axis=1), values.max(axis=1)
 
     @cached_property
     def by_row(self) -> np.ndarray:
@@ -129,21 +129,14 @@ def with_values(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_mat
     return sparse.csr_matrix((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
-def count_nonzero(values: np.ndarray) -> np.ndarray:
-    """Per row of a matrix. Summing bytes is several times quicker than NumPy's own count along an axis."""
-    return (values != 0).view(np.uint8).sum(axis=1, dtype=np.uint32)
-
-
 def _stored_extent(columns: np.ndarray, values: np.ndarray, rows: int, size: int) -> Extent:
     """The extent of columns that are zero wherever no value is stored."""
     stored = np.bincount(columns, minlength=size)
-    if len(values) and values.min() == values.max() != 0:  # Indicators, which need no scatter.
+    if len(values) and values.min() == values.max():  # Indicators, which need no scatter.
         low = high = np.where(stored > 0, values[0], 0.0)
-        nonzero = stored
     else:
         low, high = np.full(size, np.inf), np.full(size, -np.inf)
         np.minimum.at(low, columns, values)
         np.maximum.at(high, columns, values)
-        nonzero = stored - np.bincount(columns[values == 0], minlength=size)
     gaps = stored < rows
-    return np.where(gaps, np.minimum(low, 0), low), np.where(gaps, np.maximum(high, 0), high), nonzero
+    return np.where(gaps, np.minimum(low, 0), low), np.where(gaps, np.maximum(high, 0), high)

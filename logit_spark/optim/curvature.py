@@ -1,0 +1,139 @@
+"""Estimates of the Hessian: a starting matrix, and the L-BFGS corrections that the iterations add to it."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import linalg
+
+_MEMORY = 10
+
+
+@dataclass
+class Curvature:
+    """A dense block for the coefficients in `head`, and the diagonal alone for the others."""
+
+    head: np.ndarray
+    block: np.ndarray
+    diagonal: np.ndarray
+    """Of all coefficients. In the head it replaces the block's own, so that a ridge needs no copy of the block."""
+    _factor: tuple = field(default=(None, None), repr=False)
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.head) == len(self.diagonal)
+
+    def plus(self, diagonal: np.ndarray) -> "Curvature":
+        return Curvature(self.head, self.block, self.diagonal + diagonal)
+
+    def select(self, kept: np.ndarray) -> "Curvature":
+        in_head = kept[self.head]
+        block = self.block if in_head.all() else self.block[np.ix_(in_head, in_head)]
+        return Curvature((np.cumsum(kept) - 1)[self.head[in_head]], block, self.diagonal[kept])
+
+    def head_matrix(self) -> np.ndarray:
+        matrix = self.block.copy()
+        np.fill_diagonal(matrix, self.diagonal[self.head])
+        return matrix
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        product, head = self.diagonal * vector, vector[self.head]
+        product[self.head] += self.block @ head - self.block.diagonal() * head
+        return product
+
+    def solve(self, vectors: np.ndarray, free: np.ndarray | None = None) -> np.ndarray:
+        """Solve for each vector (the last axis), holding the coefficients that are not free at 0."""
+        solution = vectors / self.diagonal
+        in_head = np.ones(len(self.head), bool) if free is None else free[self.head]
+        if free is not None:
+            solution *= free
+        if in_head.any():
+            head = self.head[in_head]
+            scale = np.sqrt(self.diagonal[head])
+            if not np.array_equal(self._factor[0], in_head):
+                self._factor = in_head, _cholesky(self.block, in_head, scale)
+            scaled = linalg.cho_solve((self._factor[1], True), (vectors[..., head] / scale).T, check_finite=False)
+            solution[..., head] = scaled.T / scale
+        return solution
+
+
+def _cholesky(block: np.ndarray, kept: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Of the block scaled to a unit diagonal. A singular one, as a lasso's may be, gets the least ridge that serves."""
+    for ridge in (0, 1e-9, 1e-6, 1e-3, 1, len(scale)):
+        matrix = (block if kept.all() else block[np.ix_(kept, kept)]) / scale
+        matrix /= scale[:, None]
+        np.fill_diagonal(matrix, 1 + ridge)
+        factor, failed = linalg.lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+        if not failed and factor.diagonal().min() ** 2 > 1e-13:
+            break
+    return factor
+
+
+class QuasiNewton:
+    """L-BFGS, with a Curvature where the textbook has a multiple of the identity."""
+
+    def __init__(self, start: Curvature) -> None:
+        self.start = start
+        self._pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
+        self._stiffness = 1.0
+        self._compact: tuple[np.ndarray, np.ndarray] | None = None
+
+    def refresh(self, start: Curvature) -> None:
+        """A complete Hessian knows all that the corrections did. A partial one does not."""
+        self.start, self._compact = start, None
+        if start.is_complete:
+            self.forget()
+
+    def forget(self) -> bool:
+        """Drop the corrections, and say whether there were any."""
+        had_any = bool(self._pairs)
+        self._pairs.clear()
+        self._stiffness, self._compact = 1.0, None
+        return had_any
+
+    def learn(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
+        bend = step @ gradient_change
+        if not bend > 1e-10 * (step @ self.start.times(step)):
+            return
+        change = gradient_change / np.sqrt(bend)
+        self._pairs.append((step / np.sqrt(bend), change))
+        self._compact = None
+        if not self.start.is_complete:  # Rescaling a good estimate by one noisy pair would only spoil it.
+            self._stiffness = float(change @ self.start.solve(change))
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        product = self._stiffness * self.start.times(vector)
+        if not self._pairs:
+            return product
+        sides, middle = self._compact_form()
+        return product - np.linalg.solve(middle, sides @ vector) @ sides
+
+    def solve(self, vector: np.ndarray, free: np.ndarray | None = None) -> np.ndarray:
+        if free is None:
+            return self._two_loops(vector)
+        solution = self.start.solve(vector, free) / self._stiffness
+        if not self._pairs:
+            return solution
+        sides, middle = self._compact_form()  # Woodbury's identity, on the free coefficients.
+        solved = self.start.solve(sides, free) / self._stiffness
+        return solution + np.linalg.solve(middle - sides @ solved.T, sides @ solution) @ solved
+
+    def _two_loops(self, vector: np.ndarray) -> np.ndarray:
+        vector, shares = vector.copy(), []
+        for step, change in reversed(self._pairs):
+            shares.append(step @ vector)
+            vector = linalg.blas.daxpy(change, vector, a=-shares[-1])
+        vector = self.start.solve(vector) / self._stiffness
+        for step, change in self._pairs:
+            vector = linalg.blas.daxpy(step, vector, a=shares.pop() - change @ vector)
+        return vector
+
+    def _compact_form(self) -> tuple[np.ndarray, np.ndarray]:
+        """W and M such that the estimate is the start less Wᵀ M⁻¹ W (Byrd, Nocedal and Schnabel, 1994)."""
+        if self._compact is None:
+            steps, changes = (np.array(side) for side in zip(*self._pairs, strict=True))
+            pushed = self._stiffness * np.array([self.start.times(step) for step in steps])
+            lower = np.tril(steps @ changes.T, -1)
+            middle = np.block([[steps @ pushed.T, lower], [lower.T, -np.eye(len(steps))]])
+            self._compact = np.vstack([pushed, changes]), middle
+        return self._compact

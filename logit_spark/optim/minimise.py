@@ -1,0 +1,174 @@
+"""Preconditioned L-BFGS with a lasso and bounds.
+
+A search is a generator that yields the points it wants evaluated. So many searches can share each pass.
+"""
+
+import math
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from logit_spark.optim.curvature import Curvature, QuasiNewton
+from logit_spark.optim.penalty import Penalty
+from logit_spark.optim.step import model_minimum
+
+_MARGIN = 16
+"""An inexact Hessian can understate what is left to gain some ten times."""
+_NEGLIGIBLE = 1e-12
+_MOST_TRIALS = 30
+
+
+@dataclass(frozen=True)
+class Request:
+    point: np.ndarray
+    wants_curvature: bool
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Of the loss alone, without the penalty."""
+
+    value: float
+    gradient: np.ndarray
+    curvature: Curvature | None = None
+    details: Any = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float
+    max_iter: int
+    most_gap: float = math.inf
+    """The predicted decrease must be under this too."""
+    hessian_cost: float = 0.0
+    """What asking for the curvature adds to an evaluation, in evaluations."""
+    expected_rate: float = 0.1
+    """A guess at how the gap shrinks in an iteration, until it has been seen."""
+    confirm: bool = False
+    """End with the curvature at the last point evaluated."""
+    polish: bool = False
+    """Go on past the tolerance while each iteration gains a digit."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    point: np.ndarray
+    value: float
+    converged: bool
+    reason: str
+    history: tuple[float, ...]
+    last: Evaluation
+    last_step: np.ndarray
+    curvature: Curvature
+    """The latest estimate, without the penalty."""
+
+    def after(self, earlier: "Solution") -> "Solution":
+        return replace(self, history=earlier.history + self.history[1:])
+
+
+Search = Generator[Request, Evaluation, Solution]
+
+
+def minimise(
+    start: np.ndarray, penalty: Penalty, curvature: Curvature | None, damping: np.ndarray, settings: Settings
+) -> Search:
+    """`damping` is a trace of curvature for each coefficient, which keeps steps finite where the loss is flat."""
+    x = np.clip(start, penalty.lower, penalty.upper)
+    here = yield Request(x, curvature is None or settings.hessian_cost < 0.5)
+    curvature = here.curvature or curvature
+    assert curvature
+    model = QuasiNewton(curvature.plus(penalty.l2 + damping))
+    history, gaps, refreshed = [here.value + penalty.value(x)], list[float](), 0
+
+    while True:
+        value, gradient = history[-1], here.gradient + penalty.l2 * x
+        goal, gap = model_minimum(x, gradient, model, penalty)
+        gaps.append(gap)
+        iterations, is_exact = len(history) - 1, here.curvature is not None and curvature.is_complete
+        target = min(settings.tol * abs(value), settings.most_gap)
+        reason = _reason_to_stop(value, gaps, target / (1 if is_exact else _MARGIN), is_exact, settings.polish)
+        at_limit = iterations >= settings.max_iter
+        if at_limit and gap <= target:
+            reason = reason or "the predicted decrease is under the tolerance"
+        if reason and (is_exact or not settings.confirm):
+            # The last step is too small to need checking, and leaves the lasso's zeros exact.
+            return Solution(goal, value - gap, True, reason, tuple(history), here, goal - x, curvature)
+        if at_limit and not reason:
+            reason = f"it reached max_iter={settings.max_iter}"
+            break
+
+        refresh = bool(reason) or _is_curvature_worthwhile(gaps, target, iterations - refreshed, refreshed, settings)
+        found = yield from _line_search(x, goal, value, gradient, penalty, refresh)
+        if found is None:
+            if model.forget():
+                continue
+            reason = "no step lowers the objective"
+            break
+        moved, there = found
+        if there.curvature:
+            curvature, refreshed = there.curvature, iterations + 1
+            model.refresh(curvature.plus(penalty.l2 + damping))
+        if not (there.curvature and curvature.is_complete):
+            model.learn(moved - x, there.gradient + penalty.l2 * moved - gradient)
+        x, here = moved, there
+        history.append(here.value + penalty.value(x))
+    return Solution(x, value, False, reason, tuple(history), here, goal - x, curvature)
+
+
+def run_together(
+    searches: Sequence[Search], evaluate: Callable[[dict[int, Request]], dict[int, Evaluation]]
+) -> list[Solution]:
+    """Run searches in step, evaluating all their points at once."""
+    requests, solutions = {number: next(search) for number, search in enumerate(searches)}, {}
+    while requests:
+        evaluations, requests = evaluate(requests), {}
+        for number, evaluation in evaluations.items():
+            try:
+                requests[number] = searches[number].send(evaluation)
+            except StopIteration as finished:
+                solutions[number] = finished.value
+    return [solutions[number] for number in range(len(searches))]
+
+
+def _reason_to_stop(value: float, gaps: list[float], target: float, is_exact: bool, polish: bool) -> str | None:
+    gap, patience = gaps[-1], 1 if is_exact else 5
+    if 0 <= value < _NEGLIGIBLE:
+        return "the loss is zero"
+    is_stuck = len(gaps) > patience and min(gaps[-patience:]) > min(gaps[:-patience]) / 2
+    if gap <= 1e-27 * abs(value) or (is_stuck and gap <= 1e-15 * abs(value)):
+        return "it reached machine precision"
+    is_racing = gap > 1e-18 * abs(value) and (len(gaps) < 2 or gap < gaps[-2] / 10)
+    return "the predicted decrease is under the tolerance" if gap <= target and not (polish and is_racing) else None
+
+
+def _is_curvature_worthwhile(gaps: list[float], target: float, age: int, refreshed: int, settings: Settings) -> bool:
+    """Yes if it is cheap, if the next point should be the last, or if it would save more passes than it costs."""
+    rate = gaps[-1] / gaps[-2] if age and gaps[-2] > 0 else settings.expected_rate
+    if settings.hessian_cost < 0.5 or (settings.confirm and gaps[-1] * rate <= target):
+        return True
+    shrinkage = max(target, 1e-30) / max(gaps[-1], 1e-30)
+    remaining = math.log(shrinkage) / math.log(rate) if 0 < rate < 1 else math.inf
+    # Ever rarer, in case the curvature is not what holds the search back.
+    return age >= max(1, settings.hessian_cost / 2, refreshed / 2) and remaining > 3 + settings.hessian_cost
+
+
+def _line_search(
+    x: np.ndarray, goal: np.ndarray, value: float, gradient: np.ndarray, penalty: Penalty, wants_curvature: bool
+) -> Generator[Request, Evaluation, tuple[np.ndarray, Evaluation] | None]:
+    """Backtrack from the goal until the objective falls enough."""
+    slope, length = float(gradient @ (goal - x)) + penalty.l1_change(x, goal), 1.0
+    for _ in range(_MOST_TRIALS):
+        moved = goal if length == 1 else x + length * (goal - x)
+        there = yield Request(moved, wants_curvature)
+        change = there.value + penalty.value(moved) - value
+        if max(abs(change), abs(slope) * length) < _NEGLIGIBLE * abs(value):
+            # The loss's own rounding hides so small a change, but the gradients at both ends show it.
+            both = gradient + there.gradient + penalty.l2 * moved
+            change = float(both @ (moved - x)) / 2 + penalty.l1_change(x, moved)
+        if change <= 1e-4 * length * slope or abs(slope) < 1e-17 * abs(value):
+            return moved, there
+        parabola = -slope * length / (2 * (change - slope * length)) if math.isfinite(change) else 0
+        length *= min(max(parabola, 0.1), 0.5)
+    return None

@@ -1,0 +1,1 @@
+"""What each pass computes from the blocks of one partition. Runs on executors, and on the driver for the pilot."""

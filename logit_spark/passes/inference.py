@@ -1,0 +1,93 @@
+"""Passes at a fitted point: for robust errors, for Firth's correction, and to prove separation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from logit_spark.features.rows import Rows
+from logit_spark.kernels.block import pack_symmetric, packed_size
+from logit_spark.kernels.losses import BinaryLogistic, Loss
+from logit_spark.kernels.sums import Least, Sums
+from logit_spark.passes.cases import Cases, Encoder
+
+
+@dataclass(frozen=True)
+class ScoreProducts:
+    """The "meat" of a sandwich: the sum of s sᵀ over the scores s of rows, or of clusters.
+
+    A cluster's rows are next to each other in one partition, so any number of clusters takes no more memory.
+    """
+
+    encoder: Encoder
+    loss: Loss
+    coefficients: np.ndarray
+    outputs: tuple[int, ...]
+    columns: np.ndarray
+    clustered: bool
+
+    def __call__(self, blocks: Iterator[Rows]) -> Sums:
+        size = len(self.outputs) * len(self.columns)
+        half, count = np.zeros((size + 1, size + 1)), 0
+        pending, pending_cluster = np.zeros((0, size)), None
+        is_sandwich = len(self.coefficients) == 1 and not self.clustered
+        for cases in self.encoder.cases(blocks, 1 if is_sandwich else size):
+            _, slopes = self.loss.value_and_slope(cases.margins(self.coefficients), self.loss.targets(cases.classes))
+            residuals, block = (slopes * cases.weights)[list(self.outputs)], cases.block.select(self.columns)
+            if is_sandwich:
+                block.sandwich(residuals[0] ** 2, half)
+                continue
+            scores = (residuals.T[:, :, None] * block.to_dense()[:, None, :-1]).reshape(-1, size)
+            if (clusters := cases.rows.cluster) is not None:
+                starts = np.flatnonzero(np.append(True, clusters[1:] != clusters[:-1]))
+                scores = np.add.reduceat(scores, starts)
+                if clusters[0] == pending_cluster:
+                    scores[0] += pending[0]
+                    pending = pending[:0]
+                # The last cluster may go on in the next block.
+                scores, pending, pending_cluster = np.vstack([pending, scores[:-1]]), scores[-1:], clusters[-1]
+            half[:-1, :-1] += scores.T @ scores / 2
+            count += len(scores)
+        half[:-1, :-1] += pending.T @ pending / 2
+        pack_symmetric(half, packed := np.empty(packed_size(size)))
+        return {"meat": packed, "clusters": count + len(pending)}
+
+
+@dataclass(frozen=True)
+class FirthScore:
+    """The gradient of ½ log det H, which is Σ hᵢ (½ − pᵢ) xᵢ for the leverages h."""
+
+    encoder: Encoder
+    coefficients: np.ndarray
+    root: np.ndarray
+    """R with RᵀR = H⁻¹, over all the design's columns."""
+
+    def __call__(self, blocks: Iterator[Rows]) -> Sums:
+        score = np.zeros(self.coefficients.shape)
+        for cases in self.encoder.cases(blocks, len(self.root)):
+            margins = cases.margins(self.coefficients)
+            spread = (cases.block.matvec(self.root) ** 2).sum(axis=0)
+            leverages = cases.weights * BinaryLogistic().curvature(margins, cases.classes)[0] * spread
+            cases.block.rmatvec(-leverages * np.tanh(margins / 2) / 2, score)
+        return {"score": score.ravel()}
+
+
+@dataclass(frozen=True)
+class Gains:
+    """How much a direction raises each row's own class over its rivals: the least gain, and minus the greatest."""
+
+    encoder: Encoder
+    direction: np.ndarray
+
+    def __call__(self, blocks: Iterator[Rows]) -> Sums:
+        ends = Least(np.zeros(2))
+        for cases in self.encoder.cases(blocks, len(self.direction)):
+            gains = self._gains(cases)
+            ends += Least(np.array([gains.min(), -gains.max()]))
+        return {"ends": ends}
+
+    def _gains(self, cases: Cases) -> np.ndarray:
+        changes = cases.block.matvec(self.direction)
+        if len(changes) == 1:
+            return changes * (2 * cases.classes - 1)
+        return changes[cases.classes, np.arange(cases.block.rows)] - changes

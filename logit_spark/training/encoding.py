@@ -1,0 +1,207 @@
+"""From the census of the raw rows to the model's design."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from math import prod
+
+import numpy as np
+
+from logit_spark.errors import DataError, LimitError
+from logit_spark.features.columns import Input
+from logit_spark.features.design import Design, Group
+from logit_spark.features.factors import OTHER, Bins, Category, Factor, Missing, Number, Spline, Vector
+from logit_spark.features.label import sort_keys
+from logit_spark.features.rows import MISSING, MISSING_HASH, Rows
+from logit_spark.kernels.sums import Sums, Tally
+from logit_spark.training.formula import MOST_LEVELS, Wanted
+from logit_spark.training.plan import Plan
+
+MOST_TERMS = 1 << 25
+
+
+@dataclass(frozen=True)
+class ColumnSums:
+    """Of each numeric input, or each entry of a vector."""
+
+    means: np.ndarray
+    nonzero: np.ndarray
+    missing: np.ndarray
+
+
+class Counts:
+    """The first pass's sums, by input."""
+
+    def __init__(self, sums: Sums, inputs: tuple[Input, ...]) -> None:
+        self._sums = sums
+        self._positions = {each.name: n for n, each in enumerate(each for each in inputs if each.kind == "number")}
+        self.rows = sum(sums["label rows"].values())
+        self.weight = sum(sums["label weights"].values())
+        self.levels: dict[str, Tally] = sums["levels"]
+        self.missing: dict[str, int] = tallied(sums, "missing")
+
+    @cached_property
+    def numbers(self) -> ColumnSums:
+        return _column_sums(self._sums["numbers"], self.weight)
+
+    @cached_property
+    def vectors(self) -> dict[str, ColumnSums]:
+        sums = self._sums["vectors"]
+        return {name: _column_sums(each, self.weight - each["absent weight"]) for name, each in sums.items()}
+
+    def number(self, name: str) -> tuple[float, int, int]:
+        """Its mean, and its non-zero and missing rows."""
+        at, sums = self._positions[name], self.numbers
+        return float(sums.means[at]), int(sums.nonzero[at]), int(sums.missing[at])
+
+    def widths(self, name: str) -> list[int]:
+        return sorted(self._sums["vectors"][name]["widths"])
+
+
+def tallied(sums: Sums, kind: str) -> dict[str, int]:
+    """The reader's counts of rows "left out", by reason, or "missing", by input."""
+    return {key[1]: rows for key, rows in sorted(sums["account"].items(), key=str) if key[0] == kind and rows}
+
+
+def _column_sums(sums: Sums, weight: float) -> ColumnSums:
+    totals, nonzero = sums["present"].sums
+    missing = np.zeros((2, len(totals)))
+    if "missing" in sums:
+        missing[:, : sums["missing"].sums.shape[1]] = sums["missing"].sums
+    known = weight - missing[0]
+    return ColumnSums(totals / np.where(known > 1e-12 * weight, known, np.inf), nonzero, missing[1])
+
+
+def identifiers(plan: Plan, counts: Counts) -> dict[Input, str]:
+    """The default features that name rows and do not describe them."""
+    found = {}
+    for source in (wanted.input for term in plan.terms for wanted in term if wanted.input in plan.suspects):
+        tally = counts.levels[source.name]
+        is_value = tally.hashes != MISSING_HASH
+        missing = int(tally.rows[~is_value].sum()) if tally.is_whole else counts.missing.get(source.name, 0)
+        values, distinct = counts.rows - missing, tally.levels - int((~is_value).sum())
+        if source.kind == "number" and values > 1 and (tally.rows[is_value] == 1).all():
+            found[source] = "it looks like an identifier: its name, and all its values are distinct"
+        elif source.kind == "category" and values > 50 and distinct > values / 2:
+            about = "" if tally.is_whole else "about "
+            found[source] = (
+                f"it looks like an identifier: {about}{min(distinct, values):,} distinct in {values:,} values"
+            )
+    return found
+
+
+def refuse_too_many_levels(source: Input, tally: Tally) -> None:
+    if tally.levels > 1.05 * MOST_LEVELS or (not tally.is_whole and tally.capacity > MOST_LEVELS):
+        raise LimitError(
+            f"Column {source.column!r} has about {tally.levels:,} levels; the limit is {MOST_LEVELS:,}, and 128 MB of "
+            f"their text. Exclude it, or hash it with a formula: hash({source.column}, 65536)."
+        )
+
+
+def needs_quantiles(plan: Plan) -> bool:
+    return any(wanted.spline or wanted.bins for term in plan.terms for wanted in term)
+
+
+def build_design(plan: Plan, counts: Counts, min_count: int, sample: list[Rows]) -> Design:
+    factors: dict[Wanted, Factor] = {}
+    groups: dict[tuple, Group] = {}
+    for term in plan.terms:
+        for wanted in term:
+            if wanted not in factors:
+                factors[wanted] = _factor(wanted, counts, min_count, sample)
+        groups[term] = Group(":".join(wanted.name for wanted in term), tuple(factors[wanted] for wanted in term))
+        for wanted in term:
+            if isinstance(factors[wanted], Number | Spline) and counts.number(wanted.input.name)[2]:
+                groups.setdefault((wanted.input,), Group(wanted.name, (Missing(wanted.input),)))
+    if (terms := sum(prod(group.shape) for group in groups.values())) > MOST_TERMS:
+        widest = max(groups.values(), key=lambda group: prod(group.shape))
+        raise LimitError(
+            f"The model would have {terms:,} terms; the limit is {MOST_TERMS:,}. The widest is {widest.name!r}: "
+            "leave it out, pool its rare levels with min_count, or hash it."
+        )
+    return Design(tuple(groups.values()))
+
+
+def center_and_support(design: Design, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
+    """What to subtract from each column, and about how many rows it is not zero in."""
+    center, support = np.zeros(design.width), np.full(design.width, float(counts.rows))
+    for group, span in design.spans:
+        if isinstance(group.only, Vector):
+            sums = counts.vectors[group.only.input.name]
+            entries = slice(span.start, span.start + len(sums.means))
+            support[span], support[entries] = 0, sums.nonzero
+            center[entries] = np.where(sums.nonzero == counts.rows, sums.means, 0)  # Others may be stored sparsely.
+            continue
+        shares = np.ones(1)
+        for factor in group.factors:
+            shares = np.outer(shares, _nonzero_shares(factor, counts)).ravel()
+        support[span] *= shares
+        if all(isinstance(factor, Number) for factor in group.factors) and shares[0] > 0.5:
+            center[span] = prod(factor.mean for factor in group.factors)  # type: ignore[union-attr]
+    return center, support
+
+
+def _nonzero_shares(factor: Factor, counts: Counts) -> np.ndarray:
+    if isinstance(factor, Category | Bins):
+        return np.append(factor.shares, 0)
+    _, nonzero, missing = counts.number(factor.input.name)
+    return np.full(factor.size, {Number: nonzero, Missing: missing}.get(type(factor), counts.rows) / counts.rows)
+
+
+def _factor(wanted: Wanted, counts: Counts, min_count: int, sample: list[Rows]) -> Factor:
+    source = wanted.input
+    if source.kind == "category":
+        return _category(wanted, counts.levels[source.name], min_count)
+    if source.kind == "vector":
+        widths, sums = counts.widths(source.name), counts.vectors[source.name]
+        if len(widths) > 1 and not source.open_width:
+            raise DataError(f"Column {source.column!r} has vectors of lengths {widths[0]} and {widths[-1]}.")
+        return Vector(source, sums.means, tuple(np.flatnonzero(sums.missing).tolist()))
+    mean, _, missing = counts.number(source.name)
+    if not (wanted.spline or wanted.bins):
+        return Number(source, mean)
+
+    values = np.concatenate([rows.number(source.name) for rows in sample])
+    weights = np.concatenate([rows.weights for rows in sample])
+    known = ~np.isnan(values)
+    if len(np.unique(values[known])) < 2:
+        raise DataError(f"{wanted.name} needs a column with at least two different values.")
+    quantiles, low, high = _quantiles(values[known], weights[known]), values[known].min(), values[known].max()
+    if wanted.spline:
+        size, degree = wanted.spline
+        inner = np.unique(quantiles(np.linspace(0, 1, size - degree + 2)[1:-1]))
+        knots = [low] * (degree + 1) + [knot for knot in inner if low < knot < high] + [high] * (degree + 1)
+        return Spline(source, wanted.name, mean, tuple(map(float, knots)), degree)
+
+    assert wanted.bins
+    edges = np.unique(quantiles(np.linspace(0, 1, wanted.bins + 1)[1:-1]))
+    shares = np.bincount(np.searchsorted(edges, values[known]), weights[known], len(edges) + 1)
+    edges, shares = edges[np.flatnonzero(shares)[:-1]], shares[shares > 0]  # No bin is left empty.
+    levels = [*_intervals(edges), *[MISSING] * bool(missing)]
+    shares = np.append(shares / shares.sum() * (1 - missing / counts.rows), missing / counts.rows)[: len(levels)]
+    return Bins(source, wanted.name, tuple(levels), tuple(shares.tolist()), tuple(edges.tolist()))
+
+
+def _category(wanted: Wanted, tally: Tally, min_count: int) -> Category:
+    names = tally.names.to_pylist()
+    weights = dict(zip(names, (tally.weights / tally.weights.sum()).tolist(), strict=True))
+    rare = sorted(names[at] for at in np.flatnonzero(tally.rows < min_count) if names[at] not in (MISSING, OTHER))
+    if rare:
+        weights[OTHER] = weights.get(OTHER, 0) + sum(weights.pop(name) for name in rare)
+    last = [name for name in (OTHER, MISSING) if name in weights]
+    levels = [name for _, name in sorted(sort_keys([name for name in weights if name not in last]))] + last
+    return Category(wanted.input, wanted.name, tuple(levels), tuple(map(weights.__getitem__, levels)), tuple(rare))
+
+
+def _quantiles(values: np.ndarray, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """With equal weights, these are R's and NumPy's default quantiles."""
+    order = np.argsort(values, kind="stable")
+    positions = np.cumsum(weights[order]) - weights[order] / 2
+    return lambda shares: np.interp(positions[0] + shares * np.ptp(positions), positions, values[order])
+
+
+def _intervals(edges: np.ndarray) -> Iterator[str]:
+    digits = next(digits for digits in range(4, 18) if len({f"{edge:.{digits}g}" for edge in edges}) == len(edges))
+    ends = ["-inf", *(f"{edge:.{digits}g}" for edge in edges), "inf"]
+    return (f"({low}, {high}]" for low, high in pairwise(ends))

@@ -1,0 +1,175 @@
+"""One fit, from a table to a record."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from logit_spark.errors import ConvergenceError, LimitError, OptionError
+from logit_spark.io.sources import read_table
+from logit_spark.model.record import Finding, Note, Record
+from logit_spark.optim.minimise import Solution
+from logit_spark.options import Options
+from logit_spark.scoring.evaluation import assess
+from logit_spark.training import defaults
+from logit_spark.training.checkpoint import Checkpoint
+from logit_spark.training.estimates import from_model
+from logit_spark.training.formula import label_of
+from logit_spark.training.inference import Inference, fit_statistics, infer
+from logit_spark.training.preparation import Training, prepared
+from logit_spark.training.problem import Problem, make_problem
+from logit_spark.training.records import make_record
+from logit_spark.training.solver import MOST_FOR_ERRORS, Solver, Start
+from logit_spark.training.terms import Terms
+from logit_spark.training.tuning import cross_validate
+
+log = logging.getLogger("logit_spark")
+
+_MOST_SEPARATION_ROUNDS = 5
+_DIAGNOSIS_TOL = 1e-10
+"""Solved more finely than this, a separating direction is lost in rounding."""
+
+
+def fit_table(data: Any, options: Options) -> Record:
+    if in_formula := label_of(options.formula or ""):
+        if options.label not in ("", in_formula):
+            raise OptionError(f"label is {options.label!r}, but the formula's label is {in_formula!r}.")
+        options = replace(options, label=in_formula)
+    table = read_table(data, options, categorical=(options.label, *options.categorical))
+    if table.note:
+        log.info("%s", table.note)
+    with prepared(table, options) as training:
+        record = _Fit(training, Terms(training), options).run(table.reading)
+        is_whole = sum(len(rows) for rows in training.sample.blocks if not rows.held_out) == training.profile.rows
+        assessment, findings = assess(record, training.sample, is_whole, training.held_out)
+        convergence = replace(record.convergence, passes=training.source.passes)
+        return replace(record, assessment=assessment, findings=(*record.findings, *findings), convergence=convergence)
+
+
+@dataclass
+class _Fit:
+    training: Training
+    terms: Terms
+    options: Options
+
+    def __post_init__(self) -> None:
+        checkpoint = Checkpoint(self.options, self.training.fingerprint) if self.options.checkpoint else None
+        self.solver = Solver(self.training, self.terms, self.options, checkpoint)
+        self.findings: list[Finding] = []
+        self.is_logistic = self.options.loss == "logistic"
+
+    def run(self, reading: dict) -> Record:
+        options, tables, guess = self.options, {}, None
+        if options.cross_validates:
+            tuning = cross_validate(self.solver, self.terms, options)
+            reg_param, elastic_net_param = tuning.reg_param, tuning.elastic_net_param
+            tables, guess = tuning.tables, tuning.coefficients
+        else:
+            reg_param, elastic_net_param = (options.reg_param or (0.0,))[0], options.elastic_net_param[0]
+        problem, is_diagnosed = self._problem(reg_param, elastic_net_param)
+        has_errors = self._has_errors(problem, reg_param, is_diagnosed)
+        if guess is None and options.warm_start is not None:
+            guess = self._warm_start(problem)
+        problem, solution, null_loss = self._solve(problem, guess, is_diagnosed, has_errors)
+        if not (solution.converged or options.allow_unconverged):
+            raise ConvergenceError(
+                f"The fit did not converge: {solution.reason}. Raise max_iter, add a penalty with reg_param, "
+                "or take it as it is with allow_unconverged."
+            )
+
+        record = make_record(self.training, problem, solution, options, reading)
+        inference = Inference()
+        if has_errors and solution.converged:
+            inference = infer(self.training, problem, solution, record.notes, options)
+        statistics = record.statistics | inference.statistics
+        if options.reg_param is not None:
+            statistics |= {"reg_param": reg_param, "elastic_net_param": elastic_net_param}
+        if self.is_logistic:
+            is_shrunk = (record.notes == Note.PENALIZED).any()
+            statistics |= fit_statistics(problem, self._mean_loss(problem, solution), null_loss, not is_shrunk)
+        return replace(
+            record,
+            std_errors=inference.std_errors,
+            statistics=statistics,
+            tables=tables | inference.tables,
+            findings=(*record.findings, *self.findings, *inference.findings),
+        )
+
+    def _problem(self, reg_param: float, elastic_net_param: float) -> tuple[Problem, bool]:
+        """The problem under the default rules, and whether it is diagnosed."""
+        training, terms, options = self.training, self.terms, self.options
+        problem = make_problem(training, terms, options, reg_param, elastic_net_param)
+        if options.reg_param is None and not options.firth:
+            shrinkage = defaults.shrink_thin_data(training, terms, problem)
+            self.findings += shrinkage.findings
+            if shrinkage.findings:
+                problem = make_problem(training, terms, options, 0, 0, ridge=shrinkage.ridge)
+            if shrinkage.is_everywhere:
+                return problem, False
+        problem = defaults.without_redundant(training, problem)
+        if self.is_logistic and not options.firth:
+            alone = defaults.separated_alone(problem, training.plan.has_intercept)
+            problem = defaults.with_separation_prior(problem, terms, alone) if alone.any() else problem
+        return problem, True
+
+    def _has_errors(self, problem: Problem, reg_param: float, is_diagnosed: bool) -> bool:
+        options, count = self.options, int(problem.free[:, 1:].sum())
+        if not self.is_logistic or reg_param or not is_diagnosed:
+            return False
+        if count <= MOST_FOR_ERRORS:
+            return True
+        message = (
+            f"The model has {count:,} terms, more than the limit of {MOST_FOR_ERRORS:,} for standard errors"
+            f"{defaults.widest(self.training)}. Pool rare levels with min_count to get them."
+        )
+        if options.firth or options.cluster or options.cov_type == "robust":
+            raise LimitError(message)
+        self.findings.append(Finding("limit", message))
+        return False
+
+    def _warm_start(self, problem: Problem) -> np.ndarray | None:
+        guess = from_model(self.training, problem, self.options.warm_start)
+        losses = self.solver.mean_losses(self.training.sample, [problem] * 2, [guess, problem.null_point()])
+        if losses[0] < losses[1]:
+            return guess
+        log.warning("The warm_start model fits these rows worse than no model does, so it is not used.")
+        return None
+
+    def _solve(
+        self, problem: Problem, guess: np.ndarray | None, is_diagnosed: bool, exact: bool
+    ) -> tuple[Problem, Solution, float]:
+        """Solve, steady whatever combination turns out to separate, and solve again. Also gives the null loss."""
+        training, tol = self.training, self.options.tol
+        is_searched = (
+            is_diagnosed and self.is_logistic and not self.options.firth and defaults.may_separate(problem).any()
+        )
+        is_too_fine = is_searched and tol is not None and tol < _DIAGNOSIS_TOL
+        # With an offset the null model must be fitted too. It rides the same passes.
+        nulls = [problem.only(np.arange(training.design.width) == 0)] * bool(training.plan.roles.offset)
+        for remaining in reversed(range(_MOST_SEPARATION_ROUNDS)):
+            starts = [self.solver.start(problem, guess, exact), *(Start(null.null_point()) for null in nulls)]
+            solution, *null = self.solver.solve(
+                [problem, *nulls], starts, exact=exact, tol=_DIAGNOSIS_TOL if is_too_fine else tol
+            )
+            if not (is_searched and remaining):
+                break
+            members = defaults.separated_together(training, self.terms, problem, solution)
+            if not members.any():
+                break
+            # The last round leaves nothing to chance.
+            members = members if remaining > 1 else defaults.may_separate(problem)
+            problem, guess = defaults.with_separation_prior(problem, self.terms, members), None
+        if is_too_fine and solution.converged:
+            start = Start(problem.spread(solution.point), solution.curvature)
+            solution = self.solver.solve([problem], [start], exact=exact, tol=tol)[0].after(solution)
+        return problem, solution, self._mean_loss(nulls[0], null[0]) if nulls else self._null_loss(problem)
+
+    def _mean_loss(self, problem: Problem, solution: Solution) -> float:
+        if self.options.firth:
+            return solution.last.details.loss / problem.profile.weight
+        return solution.value - problem.penalty.value(problem.spread(solution.point))
+
+    def _null_loss(self, problem: Problem) -> float:
+        shares = problem.profile.class_weights / problem.profile.weight
+        return float(-shares @ np.log(shares) if self.training.plan.has_intercept else np.log(len(shares)))

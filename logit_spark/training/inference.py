@@ -1,0 +1,122 @@
+"""Standard errors and the tables that follow from them, from the Hessian of a fit's last pass."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from logit_spark.errors import DataError
+from logit_spark.features.factors import Vector
+from logit_spark.kernels.block import packed_size, unpack_symmetric
+from logit_spark.model.record import Finding, Note, wald_figures
+from logit_spark.optim.minimise import Solution
+from logit_spark.options import Options
+from logit_spark.passes.inference import ScoreProducts
+from logit_spark.stats import covariance as formulas
+from logit_spark.training.preparation import Training
+from logit_spark.training.problem import Problem
+
+
+@dataclass
+class Inference:
+    std_errors: np.ndarray | None = None
+    statistics: dict[str, Any] = field(default_factory=dict)
+    tables: dict[str, dict[str, list]] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def infer(training: Training, problem: Problem, solution: Solution, notes: np.ndarray, options: Options) -> Inference:
+    """A term with a note has no error of its own. One at its bound is treated as fixed there."""
+    assert solution.last.curvature
+    result, weight = Inference(), problem.profile.weight
+    varies = problem.free & (notes != Note.BOUNDED)
+    if not varies.any():
+        return result
+    curvature = solution.last.curvature.plus(problem.penalty.l2[problem.free]).select(varies[problem.free])
+    bread = formulas.inverse(curvature.head_matrix() * weight)
+    if bread is None:
+        return Inference(findings=[Finding("errors", "The Hessian is singular, so there are no standard errors.")])
+
+    coefficients = problem.spread(solution.point)
+    covariance = _sandwich(training, problem, coefficients, varies, bread, options, result)
+    outputs, columns = np.nonzero(varies)
+    variances = covariance.diagonal().copy()
+    if training.encoder.center is not None:
+        for at in np.flatnonzero(columns == 0):  # The intercept on the columns' own scale.
+            contrast = -training.encoder.center[columns] * (outputs == outputs[at])
+            contrast[at] = 1
+            variances[at] = contrast @ covariance @ contrast
+    is_valid = notes[varies] == Note.NONE
+    result.std_errors = np.full(notes.shape, np.nan)
+    result.std_errors[varies] = np.where(is_valid, np.sqrt(np.maximum(variances, 0)), np.nan)
+
+    estimates, shown = coefficients[varies], is_valid & (columns > 0)
+    names = np.array(training.design.terms(), object)
+    if tests := _wald_tests(training, estimates, covariance, columns, is_valid):
+        result.tables["wald_tests"] = tests
+    has_intercept = bool(columns[0] == 0)
+    if len(notes) == 1 and shown.any():
+        inflation = formulas.variance_inflation(curvature.block, bread.diagonal() * weight, has_intercept)
+        result.tables["variance_inflation"] = {"term": list(names[columns[shown]]), "vif": inflation[shown].tolist()}
+    if shown.any() and training.encoder.class_weights is None:
+        bends = solution.last.details.bends.reshape(len(notes), -1) / weight
+        bend_slope = solution.last.details.bend_slope
+        if len(notes) == 1:
+            effects = formulas.marginal_effects(estimates, covariance, bends[0, 0], bend_slope[columns] / weight)
+            index, figures = {"term": list(names[columns[shown]])}, [each[shown] for each in effects]
+        else:
+            kept = np.unique(columns[shown])
+            classes = [value for value in training.encoder.label.values for _ in kept]
+            index = {"class": classes, "term": list(names[kept]) * len(notes)}
+            figures = [(bends @ coefficients[:, kept]).ravel(), np.full(len(classes), np.nan)]
+        result.tables["marginal_effects"] = index | {k: v.tolist() for k, v in wald_figures(*figures).items()}
+    return result
+
+
+def _sandwich(
+    training: Training,
+    problem: Problem,
+    coefficients: np.ndarray,
+    varies: np.ndarray,
+    bread: np.ndarray,
+    options: Options,
+    result: Inference,
+) -> np.ndarray:
+    # Class weights are not counts of rows, so classical errors would be wrong.
+    is_robust = options.cov_type == "robust" or options.class_weight is not None
+    result.statistics["cov_type"] = "clustered" if options.cluster else "robust" if is_robust else "classical"
+    if not (is_robust or options.cluster):
+        return bread
+    outputs, columns = problem.outputs, problem.columns
+    products = ScoreProducts(training.encoder, problem.loss, coefficients, outputs, columns, bool(options.cluster))
+    sums = training.engine.run(products, "robust errors", size=8 * packed_size(problem.size))
+    kept = varies[np.ix_(outputs, columns)].ravel()
+    covariance = bread @ unpack_symmetric(sums["meat"], problem.size)[np.ix_(kept, kept)] @ bread
+    if not options.cluster:
+        return covariance
+    if sums["clusters"] < 2:
+        raise DataError(f"Clustered errors need at least two clusters, and {options.cluster!r} has one value.")
+    result.statistics["clusters"] = sums["clusters"]
+    return covariance * formulas.cluster_correction(sums["clusters"], problem.profile.rows, len(bread))
+
+
+def _wald_tests(
+    training: Training, estimates: np.ndarray, covariance: np.ndarray, columns: np.ndarray, is_valid: np.ndarray
+) -> dict[str, list]:
+    tests = []
+    for group, span in training.design.spans:
+        members = np.flatnonzero((span.start <= columns) & (columns < span.stop) & is_valid)
+        if len(members) and not isinstance(group.only, Vector) and (span.stop - span.start > 1 or len(members) > 1):
+            tests.append((group.name, *formulas.wald_test(estimates[members], covariance[np.ix_(members, members)])))
+    return dict(zip(("column", "chi_square", "df", "p_value"), map(list, zip(*tests, strict=True)), strict=False))
+
+
+def fit_statistics(problem: Problem, mean_loss: float, null_loss: float, counts_terms: bool) -> dict[str, float]:
+    """`counts_terms` is false where a penalty makes the number of terms overstate the model's freedom."""
+    weight, terms = problem.profile.weight, int(problem.free.sum())
+    deviance = 2 * weight * mean_loss
+    figures = {"deviance": deviance, "null_deviance": 2 * weight * null_loss, "log_likelihood": -deviance / 2}
+    figures["pseudo_r2"] = 1 - mean_loss / null_loss
+    if counts_terms:
+        figures |= {"aic": deviance + 2 * terms, "bic": deviance + terms * float(np.log(weight))}
+    return figures

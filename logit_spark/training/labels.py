@@ -1,0 +1,46 @@
+"""A raw label as a column of −1/+1 or 0/1."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from logit_spark.engine.opening import Layout, open_table
+from logit_spark.engine.session import plain_errors, quoted
+from logit_spark.errors import DataError, OptionError
+from logit_spark.features.label import label_key, resolve_label
+from logit_spark.io.sources import read_table
+from logit_spark.options import LabelOptions
+from logit_spark.passes.census import Census
+from logit_spark.training.columns import Columns
+from logit_spark.training.plan import plan_label
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+def with_label_column(data: Any, options: LabelOptions, name: str | None) -> DataFrame:
+    """The classes are decided as `fit` decides them. A row with no label, or in neither class, gets null."""
+    table = read_table(data, options, categorical=[options.label])
+    name = name or f"{options.formulation}_label"
+    if name.casefold() in {column.casefold() for column in table.schema.names}:
+        raise OptionError(f"The table already has a column {name!r}. Name the new one with output_column.")
+    reader, value_type = plan_label(Columns(table), options)
+    assert reader.label
+    with open_table(table, reader, Census({}), Layout(options.where)) as opened:
+        counts = opened.sums.get("label rows")
+    if not counts:
+        raise DataError(f"No row has a usable value of the label {options.label!r}.")
+    label = resolve_label(reader.label, value_type, counts, options.positive, options.negative)
+
+    with plain_errors():
+        frame = table.frame.where(options.where) if options.where else table.frame
+        from pyspark.sql.functions import expr, lit, when
+
+        raw = expr(quoted(*reader.label.path) or f"({reader.label.sql}\n)")
+        # Spark spells numbers in its own way, so they are compared as numbers, in the column's own type.
+        raw_type = frame.select(raw).schema[0].dataType if value_type == "number" else "string"
+        spellings: list[list] = [[], []]
+        for text in counts:
+            spellings[label.classes[label_key(text)]].append(lit(text).cast(raw_type))
+        negative, positive = (raw.cast(raw_type).isin(side) for side in spellings)
+        return frame.withColumn(name, when(positive, 1).when(negative, -1 if options.formulation == "signed" else 0))

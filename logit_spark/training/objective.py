@@ -1,0 +1,135 @@
+"""Turns the optimiser's requests into passes, and the passes' sums into evaluations."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from logit_spark.engine.engines import Engine
+from logit_spark.kernels.block import unpack_symmetric
+from logit_spark.optim.curvature import Curvature
+from logit_spark.optim.minimise import Evaluation, Request
+from logit_spark.passes.cases import Encoder
+from logit_spark.passes.inference import FirthScore
+from logit_spark.passes.objective import ObjectivePass, Query
+from logit_spark.training.problem import Problem
+
+_BATCH_BYTES = 48 << 20
+"""Of one pass's results. Its coefficients, which travel in the closure, are no more than this."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One query's weighted sums."""
+
+    loss: float
+    gradient: np.ndarray
+    hessian: np.ndarray | None
+    diagonal: np.ndarray | None
+    bends: np.ndarray | None
+    bend_slope: np.ndarray | None
+
+
+def ask(engine: Engine, encoder: Encoder, queries: Sequence[Query], name: str) -> list[Answer]:
+    """Answer the queries in as few passes as the byte budget allows."""
+    answers = []
+    for batch in _batches(queries):
+        sums = engine.run(ObjectivePass(encoder, batch), name, size=sum(query.result_bytes for query in batch))
+        gradients = sums["gradients"].reshape(len(batch), *batch[0].coefficients.shape)
+        for number, query in enumerate(batch):
+            hessian = _hessian(query, sums.pop(f"hessian {number}")) if query.pairs else None
+            vectors = [sums.get(f"{name} {number}") for name in ("diagonal", "bends", "bend slope")]
+            answers.append(Answer(float(sums["losses"][number]), gradients[number], hessian, *vectors))
+    return answers
+
+
+def _batches(queries: Sequence[Query]) -> Iterator[tuple[Query, ...]]:
+    batch: list[Query] = []
+    for query in queries:
+        if batch and sum(each.result_bytes for each in (*batch, query)) > _BATCH_BYTES:
+            yield tuple(batch)
+            batch = []
+        batch.append(query)
+    yield tuple(batch)
+
+
+def _hessian(query: Query, packed: np.ndarray) -> np.ndarray:
+    assert query.columns is not None
+    triangles = zip(query.pairs, packed.reshape(len(query.pairs), -1), strict=True)
+    blocks = {pair: unpack_symmetric(triangle, len(query.columns)) for pair, triangle in triangles}
+    if len(blocks) == 1:
+        return blocks.popitem()[1]
+    return np.block(
+        [[blocks[j, j] if j == k else -blocks[min(j, k), max(j, k)] for k in query.outputs] for j in query.outputs]
+    )
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The mean loss of some problems, on one engine."""
+
+    engine: Engine
+    encoder: Encoder
+    problems: Sequence[Problem]
+    heads: Sequence[np.ndarray]
+    """For each problem, the columns in the dense block of its curvature."""
+    head_engine: Engine | None = None
+    """A sample that may stand in for the table in a block that is not the whole Hessian."""
+    with_bend_slope: bool = False
+
+    def __call__(self, requests: dict[int, Request]) -> dict[int, Evaluation]:
+        queries = {number: self._query(number, request) for number, request in requests.items()}
+        sampled = {number: query for number, query in queries.items() if query.diagonal and self.head_engine}
+        exact = [replace(query, columns=None) if number in sampled else query for number, query in queries.items()]
+        name = "loss, gradient and Hessian" if any(query.pairs for query in exact) else "loss and gradient"
+        answers = dict(zip(queries, ask(self.engine, self.encoder, exact, name), strict=True))
+        for number, query in sampled.items():
+            assert self.head_engine
+            (estimate,) = ask(self.head_engine, self.encoder, [replace(query, diagonal=False)], "curvature")
+            answers[number] = replace(answers[number], hessian=estimate.hessian)
+        return {number: self._evaluation(number, queries[number], answer) for number, answer in answers.items()}
+
+    def _query(self, number: int, request: Request) -> Query:
+        problem, head = self.problems[number], self.heads[number]
+        query = Query(problem.spread(request.point), problem.loss, problem.folds)
+        if not request.wants_curvature:
+            return query
+        is_partial = len(head) < len(problem.columns)
+        bend_slope = self.with_bend_slope and len(problem.free) == 1
+        return replace(query, outputs=problem.outputs, columns=head, diagonal=is_partial, bend_slope=bend_slope)
+
+    def _evaluation(self, number: int, query: Query, answer: Answer) -> Evaluation:
+        problem = self.problems[number]
+        weight, curvature = problem.profile.weight, None
+        if answer.hessian is not None:
+            head = (np.array(query.outputs)[:, None] * problem.free.shape[1] + query.columns).ravel()
+            diagonal = np.zeros(problem.free.size) if answer.diagonal is None else answer.diagonal / weight
+            block = np.divide(answer.hessian, weight, out=answer.hessian)
+            # A sample's block keeps its own diagonal, or it might not be positive, unless it missed the term.
+            diagonal[head] = np.where(block.diagonal() > diagonal[head] / 4, block.diagonal(), diagonal[head])
+            curvature = Curvature(head, block, diagonal).select(problem.free.ravel())
+        return Evaluation(answer.loss / weight, answer.gradient[problem.free] / weight, curvature, answer)
+
+
+@dataclass(frozen=True)
+class FirthObjective(Objective):
+    """The loss less ½ log det H. The leverages need H at the same point, so each evaluation is two passes."""
+
+    def __call__(self, requests: dict[int, Request]) -> dict[int, Evaluation]:
+        plain = super().__call__({number: replace(each, wants_curvature=True) for number, each in requests.items()})
+        return {number: self._corrected(number, requests[number], plain[number]) for number in requests}
+
+    def _corrected(self, number: int, request: Request, plain: Evaluation) -> Evaluation:
+        assert plain.curvature
+        problem = self.problems[number]
+        weight = problem.profile.weight
+        factor, failed = linalg.lapack.dpotrf(plain.curvature.block * weight, lower=True)
+        if failed:
+            return replace(plain, value=np.inf)
+        root = np.zeros((len(factor), problem.free.shape[1]))
+        root[:, problem.columns] = linalg.solve_triangular(factor, np.eye(len(factor)), lower=True)
+        score = self.engine.run(FirthScore(self.encoder, problem.spread(request.point), root), "leverages")["score"]
+        value = plain.value - np.log(factor.diagonal()).sum() / weight
+        gradient = plain.gradient - score[problem.columns] / weight
+        return Evaluation(value, gradient, plain.curvature if request.wants_curvature else None, plain.details)

@@ -1,0 +1,196 @@
+"""Reads a table for a fit: the census, the label, the design, the pilot's sample and the terms' moments."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logit_spark.engine.engines import DriverEngine, Engine
+from logit_spark.engine.opening import DRIVER_BYTES, DRIVER_ROWS, Layout, Opened, open_table
+from logit_spark.engine.table import Table
+from logit_spark.errors import DataError, LabelError, OptionError
+from logit_spark.features.design import Design
+from logit_spark.features.label import Label, label_key, resolve_label
+from logit_spark.features.reader import Reader
+from logit_spark.kernels.sums import Sums
+from logit_spark.model.record import Account
+from logit_spark.options import Options
+from logit_spark.passes.cases import Encoder
+from logit_spark.passes.census import Census
+from logit_spark.passes.survey import Moments, Survey
+from logit_spark.stats.profile import Profile
+from logit_spark.training import encoding
+from logit_spark.training.encoding import Counts, tallied
+from logit_spark.training.formula import MOST_LEVELS
+from logit_spark.training.plan import Plan, make_plan
+from logit_spark.training.sampling import as_blocks, make_sampler
+
+log = logging.getLogger("logit_spark")
+
+_SUSPECT_LEVELS = 1 << 17
+"""A possible identifier is tallied this far at first, so that a billion of them cost little."""
+_MOST_RANGES = 50_000
+
+
+@dataclass(frozen=True)
+class Training:
+    """A table, ready to be fitted."""
+
+    plan: Plan
+    encoder: Encoder
+    profile: Profile
+    support: np.ndarray
+    """About how many rows each column is not zero in."""
+    account: Account
+    fingerprint: Sums
+    source: Engine
+    """The engine that read the table, and counts the passes."""
+    engine: Engine
+    """The engine to iterate on: the driver's, if the table fits there."""
+    held_out: Engine
+    """An engine that has the held-out rows."""
+    sample: DriverEngine
+    has_pilot: bool
+
+    @property
+    def design(self) -> Design:
+        return self.encoder.design
+
+
+@contextmanager
+def prepared(table: Table, options: Options, *, plain: bool = False) -> Iterator[Training]:
+    """`plain` prepares for MLlib's conventions, in which every label value is a class."""
+    plan = make_plan(table, options)
+    layout = Layout(options.where, options.sample_rows, options.num_partitions, options.aggregation_depth)
+    earlier_passes = 0
+    while True:
+        reader = plan.reader
+        short = {each.name for each in plan.suspects}
+        categories = [each for each in reader.inputs if each.kind == "category"]
+        census = Census({each.name: _SUSPECT_LEVELS if each.name in short else MOST_LEVELS + 1 for each in categories})
+        with open_table(table, reader, census, layout) as opened:
+            opened.engine.passes += earlier_passes
+            plan, must_reread = _settle_columns(plan, reader, opened.sums, options)
+            if not must_reread:
+                yield _survey(table, plan, Counts(opened.sums, reader.inputs), opened, options, layout, plain)
+                return
+            earlier_passes = opened.engine.passes
+
+
+def _settle_columns(plan: Plan, reader: Reader, sums: Sums, options: Options) -> tuple[Plan, bool]:
+    """The plan without its identifiers, and whether the table must be read again under it."""
+    missing = tallied(sums, "missing")
+    if missing and options.missing == "error":
+        listing = ", ".join(f"{name!r} ({rows:,} row{'s' * (rows != 1)})" for name, rows in missing.items())
+        raise DataError(f"Values are missing in {listing}. Use missing=indicator or missing=drop, or exclude them.")
+    if "label rows" not in sums:
+        raise DataError(f"There are no rows to fit{why_rows_went(sums, reader) or ': the table is empty'}.")
+    counts = Counts(sums, reader.inputs)
+    identifiers = encoding.identifiers(plan, counts)
+    plan = plan.without(identifiers)
+    categories = [each for each in plan.reader.inputs if each.kind == "category"]
+    for source in categories:
+        encoding.refuse_too_many_levels(source, counts.levels[source.name])
+    dropped_rows_for_nothing = options.missing == "drop" and any(each.name in missing for each in identifiers)
+    return plan, dropped_rows_for_nothing or not all(counts.levels[each.name].is_whole for each in categories)
+
+
+def why_rows_went(sums: Sums, reader: Reader) -> str:
+    reasons = [f"{rows:,} had {why}" for why, rows in tallied(sums, "left out").items()]
+    if reader.missing == "drop" and (missing := tallied(sums, "missing")):
+        reasons.append(f"most of those in {max(missing, key=missing.__getitem__)!r}")
+    if held_out := sums["account"]["held out"]:
+        reasons.append(f"{held_out:,} were held out")
+    return f" (of {sums['account']['read']:,} rows, {', '.join(reasons)})" if reasons else ""
+
+
+def _survey(
+    table: Table, plan: Plan, counts: Counts, opened: Opened, options: Options, layout: Layout, plain: bool
+) -> Training:
+    sums, reader = opened.sums, plan.reader
+    label = _label(plan, sums, options, plain)
+    class_rows = _by_class(label, sums["label rows"])
+    if options.validation is not None and not sums["account"]["held out"]:
+        raise DataError(f"validation={options.validation!r} holds out no rows.")
+
+    # With no pilot there is still a sample, for knots, bin edges and the baseline of drift.
+    most_rows, most_bytes = layout.driver_limits() if options.sample_rows else (DRIVER_ROWS, DRIVER_BYTES)
+    size = min(most_rows, int(most_bytes / (sums["bytes"] / sums["seen"]["rows"] + 8)))
+    categories = {each.name for each in reader.inputs if each.kind == "category"}
+    sampler = None if opened.whole else make_sampler(label, class_rows, counts, categories, size, options.seed)
+    engine, sample = opened.whole or opened.engine, opened.whole
+    sample_bytes = sums["bytes"] * min(size / counts.rows, 1) // engine.partitions
+    if sampler and encoding.needs_quantiles(plan):
+        drawn = engine.run(Survey(sampler, None), "sampling", size=int(sample_bytes))
+        sampler, sample = None, DriverEngine(as_blocks(drawn["sample"]))
+
+    training_rows = [rows for rows in sample.blocks if not rows.held_out] if sample else []
+    design = encoding.build_design(plan, counts, options.min_count, training_rows)
+    center, support = encoding.center_and_support(design, counts)
+    class_weights = _class_weights(label, _by_class(label, sums["label weights"]), options)
+    encoder = Encoder(design, label, center if center.any() else None, class_weights)
+    may_separate = not plain and (not options.penalizes or 0 in (options.reg_param or ()) or options.penalty_factor)
+    moments = Moments(encoder, reader.folds, bool(may_separate) and design.width < _MOST_RANGES)
+    moment_bytes = 8 * design.width * (len(class_rows) + 1) * max(reader.folds, 1)
+    surveyed = engine.run(Survey(sampler, moments), "sampling and moments", size=int(sample_bytes) + moment_bytes)
+    sample = sample or DriverEngine(as_blocks(surveyed["sample"]))
+    profile = Profile.of(surveyed, center)
+    if not np.isfinite(profile.second).all():
+        (term,) = design.terms_at(np.flatnonzero(~np.isfinite(profile.second).all(axis=0))[:1])
+        raise DataError(f"The values of {term!r} are too large to square. Rescale them.")
+
+    if size >= counts.rows and options.sample_rows != 0:
+        engine = sample
+    if not plan.has_intercept or "(Intercept)" in str(options.bounds):
+        encoder = replace(encoder, center=None)  # Centring moves the intercept, so it must be free to move.
+    used = {each.name for each in reader.inputs}
+    account = Account(
+        note=table.note,
+        rows_read=sums["account"]["read"],
+        rows_used=counts.rows,
+        rows_held_out=sums["account"]["held out"],
+        rows_left_out=tallied(sums, "left out"),
+        class_rows=tuple(map(int, class_rows)),
+        columns_left_out=plan.left_out,
+        missing={name: rows for name, rows in counts.missing.items() if name in used},
+        references={},
+    )
+    has_pilot = engine is not sample and options.sample_rows != 0 and bool(sample.blocks)
+    engines = opened.engine, engine, opened.whole or opened.engine, sample
+    return Training(plan, encoder, profile, support, account, sums["seen"], *engines, has_pilot)
+
+
+def _label(plan: Plan, sums: Sums, options: Options, plain: bool) -> Label:
+    assert plan.roles.label
+    multinomial = plain or options.family == "multinomial"
+    try:
+        label = resolve_label(
+            plan.roles.label, plan.label_type, sums["label rows"], options.positive, options.negative, multinomial
+        )
+    except LabelError as error:
+        error.args = (f"{error}{why_rows_went(sums, plan.roles).replace('(of', '(Of')}",)
+        raise
+    if not multinomial:
+        log.info("The positive class of %s is %r.", label.input.name, label.values[1])
+    return label
+
+
+def _by_class(label: Label, by_spelling: dict[str, float]) -> np.ndarray:
+    classes = [label.classes[label_key(text)] for text in by_spelling]
+    return np.bincount(classes, list(by_spelling.values()), len(label.values))
+
+
+def _class_weights(label: Label, totals: np.ndarray, options: Options) -> np.ndarray | None:
+    if not isinstance(options.class_weight, dict):
+        return totals.mean() / totals if options.class_weight else None
+    weights = np.ones(len(totals))
+    for value, weight in options.class_weight.items():
+        if label_key(value) not in label.classes or not weight:
+            classes = ", ".join(map(repr, label.values))
+            raise OptionError(
+                f"class_weight cannot give {value!r} weight {weight}: it takes weights above 0 for {classes}."
+            )
+        weights[label.classes[label_key(value)]] = weight
+    return weights
