@@ -1,6 +1,7 @@
 """Evaluates a model on a table."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
@@ -10,7 +11,7 @@ import numpy as np
 
 from logit_spark.engine.opening import Layout, open_table
 from logit_spark.engine.session import plain_errors
-from logit_spark.engine.table import Table
+from logit_spark.engine.table import FrameTable, Table
 from logit_spark.errors import DataError, OptionError
 from logit_spark.features.columns import Input, leaves
 from logit_spark.features.label import label_key, resolve_label
@@ -22,6 +23,7 @@ from logit_spark.scoring.assessment import assess, stored
 from logit_spark.scoring.measuring import MarginReader, named_classes
 from logit_spark.scoring.results import Evaluation
 from logit_spark.scoring.scorer import Scorer
+from logit_spark.scoring.shortcut import with_numbers_in_spark
 from logit_spark.scoring.tables import source_types
 from logit_spark.stats.drift import Baseline
 from logit_spark.stats.metrics import Measure
@@ -43,44 +45,57 @@ def evaluate(record: Record, data: Any, options: LabelOptions) -> Evaluation:
     """Metrics if the table has labels, and drift in any case."""
     if record.is_multinomial and (options.positive or options.negative):
         raise OptionError("A multinomial model has no positive or negative class.")
-    table = read_table(data, options, like=record.reading)
-    scorer, baseline = Scorer.of(record), None
-    source_types(table, scorer.inputs)
-    if "baseline" in record.assessment:
-        baseline = Baseline.from_dict(record.assessment["baseline"], record.design, record.account.rows_used)
-    reader = MarginReader(
-        record.design.inputs,
-        weight=record.weight if record.weight and _has(table, record.weight) else None,
-        offset=record.offset,
-        missing=scorer.missing,
-        scorer=scorer,
-        baseline=baseline,
-    )
-    return _measure(record, table, reader, _labels(record, table, options), options)
+    table, scorer = read_table(data, options, like=record.reading), Scorer.of(record)
+    types = source_types(table, scorer.inputs)
+    job = _Job(record, table, options, _labels(record, table, options))
+    baseline = Baseline.from_dict(record.assessment["baseline"], record.design, record.account.rows_used)
+
+    comes_from_spark = isinstance(table, FrameTable) or options.where or (job.labels and job.labels.input.sql)
+    if job.labels and comes_from_spark and (summed := with_numbers_in_spark(scorer, types)):
+        # The sum cannot say which column is at fault. Reading the columns themselves, below, names it.
+        with suppress(DataError):
+            if (quick := job.run(summed, None)).has_labels:
+                return replace(quick, _find_drift=lambda: job.run(scorer, baseline, ranks=False).drift)
+    return job.run(scorer, baseline)
 
 
-def _measure(
-    record: Record, table: Table, reader: MarginReader, labels: _Labels | None, options: LabelOptions
-) -> Evaluation:
-    measure = Measure(attrgetter("numbers"), len(record.estimates), labels.classes_of if labels else None)
-    labelled = replace(reader, label=labels.input, label_keys=labels.keys) if labels else reader
-    with open_table(table, labelled, measure, Layout(where=options.where)) as opened:
-        sums, account = opened.sums, opened.sums["account"]
-        if labels and "labels" in sums:
-            _check_named_classes(labels.input, sums["labels"], options)
-        rankings = measure.rankings(sums, (opened.whole or opened.engine).run)
+@dataclass(frozen=True)
+class _Job:
+    record: Record
+    table: Table
+    options: LabelOptions
+    labels: _Labels | None
 
-    left_out = {key[1]: rows for key, rows in account.items() if key[0] == "left out"}
-    if not sums.get("rows"):
-        # Outcomes that are not known yet leave a label column blank.
-        if list(left_out) == ["no label"] and not options.label:
-            return _measure(record, table, reader, None, options)
-        reasons = "".join(f", {rows:,} left out ({why})" for why, rows in left_out.items())
-        raise DataError(f"There are no rows to evaluate: {account['read']:,} read{reasons}.")
-    drift = (
-        {"drift": reader.baseline.compare(account["drift"], sums["rows"], record.classes)} if reader.baseline else {}
-    )
-    return Evaluation.of(record, sums, rankings, rows_left_out=left_out, _tables=drift)
+    def run(self, scorer: Scorer, baseline: Baseline | None, *, ranks: bool = True) -> Evaluation:
+        """Read the table once. Without `baseline` there is no drift, and without `ranks` there are no metrics."""
+        record, labels, options = self.record, self.labels, self.options
+        reader = MarginReader(
+            scorer.design.inputs,
+            label=labels.input if labels else None,
+            label_keys=labels.keys if labels else None,
+            weight=record.weight if record.weight and _has(self.table, record.weight) else None,
+            offset=scorer.offset,
+            missing=scorer.missing,
+            scorer=scorer,
+            baseline=baseline,
+        )
+        measure = Measure(attrgetter("numbers"), len(record.estimates), labels.classes_of if labels and ranks else None)
+        with open_table(self.table, reader, measure, Layout(where=options.where)) as opened:
+            sums, account = opened.sums, opened.sums["account"]
+            if labels and "labels" in sums and (options.positive or options.negative):
+                # The rules of a fit, so that a misspelt value cannot pass for a class.
+                resolve_label(labels.input, "text", sums["labels"], options.positive, options.negative)
+            rankings = measure.rankings(sums, (opened.whole or opened.engine).run)
+
+        left_out = {key[1]: rows for key, rows in account.items() if key[0] == "left out"}
+        if not sums.get("rows"):
+            # Outcomes that are not known yet leave a label column blank.
+            if list(left_out) == ["no label"] and not options.label:
+                return replace(self, labels=None).run(scorer, baseline)
+            reasons = "".join(f", {rows:,} left out ({why})" for why, rows in left_out.items())
+            raise DataError(f"There are no rows to evaluate: {account['read']:,} read{reasons}.")
+        tables = {"drift": baseline.compare(account["drift"], sums["rows"], record.classes)} if baseline else {}
+        return Evaluation.of(record, sums, rankings, rows_left_out=left_out, _tables=tables)
 
 
 def _labels(record: Record, table: Table, options: LabelOptions) -> _Labels | None:
@@ -96,12 +111,6 @@ def _labels(record: Record, table: Table, options: LabelOptions) -> _Labels | No
     named = {label_key(value): k for k, side in enumerate((options.negative, options.positive)) for value in side}
     keys = frozenset(named) if options.positive and options.negative else None
     return _Labels(source, partial(named_classes, named, 0 if options.positive else 1), keys)
-
-
-def _check_named_classes(source: Input, counts: dict[str, int], options: LabelOptions) -> None:
-    """Hold `positive` and `negative` to the rules of a fit, so that a misspelt value cannot pass."""
-    if options.positive or options.negative:
-        resolve_label(source, "text", counts, options.positive, options.negative)
 
 
 def label_input(table: Table, label: str) -> Input:

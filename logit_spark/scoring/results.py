@@ -57,7 +57,7 @@ class Evaluation:
 
     _tables: dict[str, Any] = field(default_factory=dict)
     _rankings: tuple[Ranking, ...] = ()
-    _find_drift: Callable[[], dict[str, list]] | None = None
+    _find_drift: Callable[[], pd.DataFrame | None] | None = None
     """Reads the table again, where the columns were not needed for the metrics."""
 
     @staticmethod
@@ -142,7 +142,7 @@ class Evaluation:
     def drift(self) -> pd.DataFrame | None:
         """The population stability index of the score and of each column, against the training rows."""
         if self._find_drift:
-            self._tables["drift"] = self._find_drift()
+            return self._find_drift()
         return pd.DataFrame(self._tables["drift"]).set_index("column") if "drift" in self._tables else None
 
     @property
@@ -155,7 +155,7 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """Plain values, with curves of a few hundred points."""
         head = {name: getattr(self, name) for name in ("rows", "weight", "rows_left_out", "from_sample", *_FIGURES)}
-        drift = {} if self.drift is None else {"drift": self._tables["drift"]}
+        drift = {} if self.drift is None else {"drift": self.drift.reset_index().to_dict("list")}
         curves = [to_columns(coarse(ranking, self.has_probability)) for ranking in self._rankings]
         return as_json(head | self._tables | drift | {"curves": curves})
 
@@ -179,10 +179,12 @@ class Evaluation:
                 "",
                 self.per_class.drop(columns="auc_error_bound").to_string(float_format="{:.4g}".format, max_rows=30),
             ]
-        if "drift" in self._tables and self.drift is not None:
+        if self._find_drift and "drift" not in vars(self):
+            lines += ["", "Drift takes another pass over the table: ask for .drift."]
+        elif self.drift is not None:
             lines += [
                 "",
-                "Drift, greatest first",
+                "Drift",
                 self.drift.head(8).to_string(float_format="{:.3f}".format, index_names=False),
             ]
             lines += [finding.message for finding in self.findings]

@@ -92,8 +92,7 @@ class Binned:
 class Baseline:
     """What a model remembers of its training rows. A category's shares are in the design already."""
 
-    watched: Watched | None
-    """None to look at the score alone."""
+    watched: Watched
     numbers: Binned
     scores: Binned
     training_rows: int
@@ -104,7 +103,6 @@ class Baseline:
         return Baseline(watched, next(binned), next(binned), training_rows)
 
     def to_dict(self) -> dict[str, Any]:
-        assert self.watched
         return {"entries": self.watched.entries, "numbers": self.numbers, "scores": self.scores}
 
     @staticmethod
@@ -117,28 +115,26 @@ class Baseline:
 
     @cached_property
     def _level_bins(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        categories = self.watched.categories if self.watched else {}
-        return {name: _level_bins(category, self.training_rows) for name, category in categories.items()}
+        return {name: _level_bins(category, self.training_rows) for name, category in self.watched.categories.items()}
 
     def count(self, rows: Rows, scores: np.ndarray) -> Sums:
         """The weight of these rows in each bin."""
-        weights = rows.weights
-        counts: Sums = {"scores": weight_in_bins(scores[:_MOST_SCORES], self.scores.edges, weights), "levels": {}}
-        if self.watched:
-            counts["numbers"] = weight_in_bins(self.watched.numbers(rows), self.numbers.edges, weights)
-            for name, (bins, shares) in self._level_bins.items():
-                counts["levels"][name] = np.bincount(
-                    bins[self.watched.categories[name].codes(rows)], weights, len(shares)
-                )
-        return counts
+        weights, categories = rows.weights, self.watched.categories
+        return {
+            "scores": weight_in_bins(scores[:_MOST_SCORES], self.scores.edges, weights),
+            "numbers": weight_in_bins(self.watched.numbers(rows), self.numbers.edges, weights),
+            "levels": {
+                name: np.bincount(bins[categories[name].codes(rows)], weights, len(shares))
+                for name, (bins, shares) in self._level_bins.items()
+            },
+        }
 
     def compare(self, counts: Sums, rows: int, classes: tuple[Any, ...]) -> dict[str, list]:
         """The columns of the drift table: the score first, then the inputs from most to least changed."""
         names = [SCORE] if len(self.scores.shares) == 1 else [f"(score of {value})" for value in classes]
         scores = map(_compared, names, self.scores.shares, counts["scores"], [rows] * len(names))
         pairs = [(name, shares, counts["levels"][name]) for name, (_, shares) in self._level_bins.items()]
-        if self.watched:
-            pairs += zip(self.watched.number_names, self.numbers.shares, counts["numbers"], strict=True)
+        pairs += zip(self.watched.number_names, self.numbers.shares, counts["numbers"], strict=True)
         lines = [*scores, *sorted((_compared(*pair, rows) for pair in pairs), key=lambda line: -line[1])]
         return dict(zip(("column", "psi", "drifted"), map(list, zip(*lines, strict=True)), strict=True))
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from pyspark.sql import functions
 from sklearn import calibration, metrics
 
 import logit_spark
@@ -154,6 +155,23 @@ def test_spark_agrees_with_pandas(spark, t):
     found = model.evaluate(spark.createDataFrame(t).repartition(5), where="x2 > -1")
     assert_figures(found, expected(kept.y, model.transform(kept).probability, kept.w))
     pd.testing.assert_frame_equal(found.drift, local.drift)
+
+
+@pytest.mark.parametrize("missing", ["indicator", "drop"])
+def test_many_numbers_are_summed_in_spark(spark, t, missing):
+    rng = np.random.default_rng(1)
+    t = t.assign(**{f"n.{k}": rng.normal(size=400).astype("float32") for k in range(20)}, o=rng.normal(size=400))
+    t = t.assign(plan=np.resize(["a", "b", "c"], 400), count=np.arange(400) % 7, x1=t.x1.mask(t.index % 17 == 0))
+    model = logit_spark.fit(t, "y", offset="o", missing=missing)
+    t = t.assign(x2=t.x2.mask(t.index % 19 == 0))
+    frame = spark.createDataFrame(t).withColumn("x2", functions.expr("nanvl(x2, null)"))
+    local, found = model.evaluate(t), model.evaluate(frame)
+    assert "ask for .drift" in repr(found)
+    assert_figures(found, local.metrics | {"rows": local.rows})
+    pd.testing.assert_frame_equal(found.drift, local.drift)
+    if missing == "drop":
+        with pytest.raises(DataError, match="'x1' holds an infinity"):
+            model.evaluate(frame.withColumns({"x1": functions.lit(np.inf), "x2": functions.lit(np.inf)}))
 
 
 def test_a_label_condition(spark, t):
