@@ -156,7 +156,7 @@ def evaluate(data: Data, model_path: str, output: str | None, overwrite: bool, a
     evaluation = model.evaluate(data, **options)
     if output:
         write_folder(output, evaluation_files(model, evaluation), overwrite=overwrite, inputs=[data, model_path])
-    content = evaluation.to_json()  # This measures drift, which the text then shows too.
+    content = evaluation.to_dict()  # This measures drift, which the text then shows too.
     _show(as_json, evaluation, content)
 
 

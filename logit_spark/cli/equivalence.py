@@ -10,7 +10,8 @@ from logit_spark.api import Model, fit
 from logit_spark.engine.opening import Layout, open_table
 from logit_spark.engine.worker import all_blocks
 from logit_spark.errors import ConvergenceError, LimitError
-from logit_spark.features.factors import Coded, Missing
+from logit_spark.features.design import Design
+from logit_spark.features.factors import Coded, Missing, Vector
 from logit_spark.features.reader import Reader
 from logit_spark.features.rows import Rows
 from logit_spark.io.sources import read_table
@@ -94,17 +95,27 @@ def _rows_of(data: Any, model: Model, options: Options) -> Rows:
 
 
 def _is_free(model: Model, options: Options) -> np.ndarray:
-    """The terms that the plain objective settles. A prior or a rule settles the others."""
-    return np.isin(model.notes[0], [Note.NONE, Note.PENALIZED] if options.penalizes else [Note.NONE])
+    """The terms that the reference's objective settles. A prior or a rule settles the others."""
+    free = np.isin(model.notes[0], [Note.NONE, Note.PENALIZED] if options.penalizes else [Note.NONE])
+    if options.penalizes and options.standardize:
+        for group, span in model.design.spans:
+            # The product of a number and a category is scaled in a way that the reference lacks.
+            free[span] &= len({isinstance(factor, Coded | Missing) for factor in group.factors}) == 1
+    return free
+
+
+def _is_number(design: Design) -> np.ndarray:
+    """The terms that `standardize` scales: not indicators, such as the flags that follow a vector's entries."""
+    is_number = np.zeros(design.width, bool)
+    for group, span in design.spans:
+        stop = span.start + len(group.only.means) if isinstance(group.only, Vector) else span.stop
+        is_number[span.start : stop] = not any(isinstance(factor, Coded | Missing) for factor in group.factors)
+    return is_number
 
 
 def _from_reference(model: Model, rows: Rows, options: Options) -> float:
     """The reference solves for the free terms, with the others held at the model's values."""
     matrix, estimates, free = model.design.encode(rows).to_dense(), model.estimates[0], _is_free(model, options)
-    is_scaled = np.full(len(free), options.standardize)
-    for group, span in model.design.spans:
-        if all(isinstance(factor, Coded | Missing) for factor in group.factors):
-            is_scaled[span] = False
     slopes = np.flatnonzero(free[1:]) + 1
     y, formulation = model.label.classes_of(rows), model.options["formulation"]
     try:
@@ -115,7 +126,7 @@ def _from_reference(model: Model, rows: Rows, options: Options) -> float:
             weight=rows.weight,
             offset=matrix[:, ~free] @ estimates[~free] + (0 if rows.offset is None else rows.offset),
             reg_param=(options.reg_param or [0])[0],
-            standardize=is_scaled[slopes],
+            standardize=_is_number(model.design)[slopes] & options.standardize,
             fit_intercept=bool(free[0]),
         )
     except ArithmeticError as error:

@@ -18,6 +18,7 @@ data = click.argument("data", nargs=-1, required=True)
 model = click.option("--model", "model_path", required=True, metavar="DIR", help="The model's folder")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier output")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON")
+_config = click.option("--config", metavar="FILE", help="A TOML file of options. Flags win over it")
 
 
 def options_of(kind: type[ReadOptions], without: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -31,12 +32,10 @@ def options_of(kind: type[ReadOptions], without: Collection[str] = ()) -> Callab
             given = {name: value for name, value in flags.items() if value is not None}
             command(options=(_read_config(config, offered) if config else {}) | given, **arguments)
 
-        decorators = [click.option("--config", metavar="FILE", help="A TOML file of options. Flags win over it")]
-        decorators += [flag for option in offered.values() for flag in _flags(option)]
         decorated: Command = with_options
-        for decorator in reversed(decorators):
-            decorated = decorator(decorated)
-        return decorated
+        for flag in reversed([flag for option in offered.values() for flag in _flags(option)]):
+            decorated = flag(decorated)
+        return _config(decorated)
 
     return decorate
 
@@ -52,7 +51,7 @@ def _is_switch(option: Field) -> bool:
 def _flags(option: Field) -> list[Callable[[Command], Command]]:
     flag, text = f"--{_spelling(option)}", option.metadata["help"]
     if option.default not in (None, "", ()):
-        default = option.default[0] if option.metadata["is_list"] else option.default
+        default = option.default[0] if isinstance(option.default, tuple) else option.default
         text += f"  [default: {str(default).lower()}]"
     if not _is_switch(option):
         metavar = "A,B" if option.metadata["is_list"] else "VALUE"
@@ -65,7 +64,7 @@ def _flags(option: Field) -> list[Callable[[Command], Command]]:
 
 def _take(option: Field, arguments: dict[str, Any]) -> Any:
     """Remove an option's flags from `arguments`, and return its value. A repeat never silently hides another."""
-    values = [*arguments.pop(option.name), *[False] * arguments.pop(f"no_{option.name}", 0)]
+    values: list[Any] = [*arguments.pop(option.name), *[False] * arguments.pop(f"no_{option.name}", 0)]
     if not values:
         return None
     if option.metadata["is_list"]:

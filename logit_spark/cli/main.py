@@ -36,20 +36,25 @@ def cli() -> None:
 @contextmanager
 def _log_to_stderr() -> Iterator[None]:
     logger, handler = logging.getLogger("logit_spark"), logging.StreamHandler()
-    level = logger.level
+    level, propagate = logger.level, logger.propagate
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    logger.propagate = False
     try:
         yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+        logger.propagate = propagate
 
 
 def main(*command: str) -> None:
     """Run the process's arguments and exit. The scripts in jobs/ name their command."""
     # Schedulers stop a job with SIGTERM. As an exception, it lets drafts and staged files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Spark 4 logs a stack trace for each mistake in the user's SQL, besides raising it.
+    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        logging.getLogger(name).disabled = True
     cli.main([*command, *sys.argv[1:]], PROGRAM)
 
 

@@ -92,7 +92,15 @@ def test_export(run, trained, t, peer):
 
 @pytest.mark.parametrize(
     "options",
-    ["", "--reg-param 0.1", "--reg-param 0.1 --no-standardize", "--no-fit-intercept", "--missing drop", "--weight w"],
+    [
+        "",
+        "--reg-param 0.1",
+        "--reg-param 0.1 --no-standardize",
+        "--no-fit-intercept",
+        "--missing drop",
+        "--weight w",
+        "--reg-param 0.1 --formula plan*x2",
+    ],
 )
 def test_equivalence_on_an_untidy_table(run, t, options):
     plan = np.resize(np.array(["a", "b", "c", None]), len(t))

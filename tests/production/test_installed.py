@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import logit_spark
 from logit_spark import reference
+from logit_spark.cli.main import task
 
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "PYSPARK", "SPARK"))}
@@ -65,7 +66,13 @@ def test_a_wheel_without_spark_and_then_with_it(t):
 
 
 def test_a_git_url(t):
-    check_trains_and_scores(install(f"logit-spark[spark] @ git+{ROOT.as_uri()}"), t)
+    program = install(f"logit-spark[spark] @ git+{ROOT.as_uri()}")
+    check_trains_and_scores(program, t)
+
+    refused = run(program, "train", "t.csv", "--label=x9 > 0", "--output=model", check=False)
+    assert "stacktrace" not in refused.stderr
+    assert "Traceback" not in refused.stderr
+    assert "`x9` cannot be resolved" in refused.stderr.splitlines()[-1]
 
 
 def contents(folder):
@@ -93,8 +100,6 @@ main()
     ("command", "stop"), [("train", signal.SIGKILL), ("train", signal.SIGTERM), ("score", signal.SIGKILL)]
 )
 def test_a_killed_command_leaves_the_earlier_output_whole(command, stop, t, spark):
-    from logit_spark.cli.main import task
-
     logit_spark.fit(t[:200], "y").save("model")
     source = {"train": "--label=y", "score": "--model=model"}[command]
     t[:100].to_csv("earlier.csv", index=False)
