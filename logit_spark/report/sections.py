@@ -107,14 +107,14 @@ def wald_tests(record: Record, most: int) -> Excerpt | None:
     return excerpt(table.set_index("column"), most) if len(table) else None
 
 
+def figures(evaluation: Evaluation) -> dict[str, str]:
+    return {"Rows": f"{evaluation.rows:,}"} | {_METRICS[key]: figure(each) for key, each in evaluation.metrics.items()}
+
+
 def metrics(evaluations: dict[str, Evaluation]) -> Excerpt | None:
     """One column for each labelled evaluation."""
-    columns = {
-        f"{name}{' (sample)' * each.from_sample}": {"Rows": f"{each.rows:,}"}
-        | {_METRICS[key]: figure(value) for key, value in each.metrics.items()}
-        for name, each in evaluations.items()
-        if each.has_labels
-    }
+    labelled = {name: each for name, each in evaluations.items() if each.has_labels}
+    columns = {name + " (sample)" * each.from_sample: figures(each) for name, each in labelled.items()}
     return Excerpt(pd.DataFrame(columns).fillna("")) if columns else None
 
 

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from logit_spark.engine.opening import Layout, open_table
-from logit_spark.engine.session import plain_errors
 from logit_spark.engine.table import FrameTable, Table
 from logit_spark.errors import DataError, OptionError
-from logit_spark.features.columns import Input, leaves
+from logit_spark.features.columns import Input
 from logit_spark.features.label import label_key, resolve_label
 from logit_spark.features.rows import Rows
 from logit_spark.io.sources import read_table
@@ -27,6 +26,7 @@ from logit_spark.scoring.shortcut import with_numbers_in_spark
 from logit_spark.scoring.tables import source_types
 from logit_spark.stats.drift import Baseline
 from logit_spark.stats.metrics import Measure
+from logit_spark.training.columns import Columns
 
 __all__ = ["Evaluation", "assess", "evaluate", "stored"]
 
@@ -45,9 +45,13 @@ def evaluate(record: Record, data: Any, options: LabelOptions) -> Evaluation:
     """Metrics if the table has labels, and drift in any case."""
     if record.is_multinomial and (options.positive or options.negative):
         raise OptionError("A multinomial model has no positive or negative class.")
-    table, scorer = read_table(data, options, like=record.reading), Scorer.of(record)
+    table = read_table(data, options, categorical=[options.label or record.label.input.name], like=record.reading)
+    scorer, columns = Scorer.of(record), Columns(table)
     types = source_types(table, scorer.inputs)
-    job = _Job(record, table, options, _labels(record, table, options))
+    if options.where:
+        columns.check_condition(options.where, "where")
+    weight = record.weight if record.weight and _has(columns, record.weight) else None
+    job = _Job(record, table, options, _labels(record, columns, options), weight)
     baseline = Baseline.from_dict(record.assessment["baseline"], record.design, record.account.rows_used)
 
     comes_from_spark = isinstance(table, FrameTable) or options.where or (job.labels and job.labels.input.sql)
@@ -65,6 +69,7 @@ class _Job:
     table: Table
     options: LabelOptions
     labels: _Labels | None
+    weight: Input | None
 
     def run(self, scorer: Scorer, baseline: Baseline | None, *, ranks: bool = True) -> Evaluation:
         """Read the table once. Without `baseline` there is no drift, and without `ranks` there are no metrics."""
@@ -73,7 +78,7 @@ class _Job:
             scorer.design.inputs,
             label=labels.input if labels else None,
             label_keys=labels.keys if labels else None,
-            weight=record.weight if record.weight and _has(self.table, record.weight) else None,
+            weight=self.weight,
             offset=scorer.offset,
             missing=scorer.missing,
             scorer=scorer,
@@ -98,10 +103,10 @@ class _Job:
         return Evaluation.of(record, sums, rankings, rows_left_out=left_out, _tables=tables)
 
 
-def _labels(record: Record, table: Table, options: LabelOptions) -> _Labels | None:
+def _labels(record: Record, columns: Columns, options: LabelOptions) -> _Labels | None:
     known = record.label
-    source = label_input(table, options.label) if options.label else known.input
-    if not (options.label or _has(table, source)):
+    source = columns.role(options.label, "label", "category")[0] if options.label else known.input
+    if not (options.label or _has(columns, source)):
         if options.positive or options.negative:
             raise OptionError(f"The table does not have the model's label, {source.name!r}: name one with label.")
         return None
@@ -113,18 +118,13 @@ def _labels(record: Record, table: Table, options: LabelOptions) -> _Labels | No
     return _Labels(source, partial(named_classes, named, 0 if options.positive else 1), keys)
 
 
-def label_input(table: Table, label: str) -> Input:
-    paths = {".".join(path): path for column in table.schema for path, _ in leaves(column)}
-    return Input(label, "category", paths[label]) if label in paths else Input(label, "category", sql=label)
-
-
-def _has(table: Table, wanted: Input) -> bool:
-    if wanted.path:
-        return any(path == wanted.path for column in table.schema for path, _ in leaves(column))
+def _has(columns: Columns, wanted: Input) -> bool:
+    if wanted.sql is None:
+        return wanted.path in columns.fields
     try:
-        with plain_errors():
-            return bool(table.frame.selectExpr(f"({wanted.sql}\n)").columns)
+        columns.check(wanted.sql)
     except DataError as error:
         if "UNRESOLVED_COLUMN" not in str(error):
             raise
         return False
+    return True
