@@ -166,10 +166,17 @@ class Types:
             if not (choice := next((c for c in choices if len(c) == 1), None)):
                 return self._problem(name, f"has {cell!r}, {_TWO_READINGS[parser.kind]}")
             parser = choice[0]
+        elif parser == _COMMA and self._is_mostly_points(evidence):
+            return self._problem(name, f"has {evidence.twofold['number']!r}, {_TWO_READINGS['number']}")
         if parser.style and (len(parsers) == 1 or parser.kind in evidence.twofold):
             self.styles.add(parser.style)
         narrow = Parser({"number": "integer", "timestamp": "date"}.get(parser.kind, parser.kind), parser.style)
         return parser if narrow in evidence.stray or known == parser.kind else narrow
+
+    def _is_mostly_points(self, evidence: Evidence) -> bool:
+        """Whether only a stray or two, such as 1,5, say that a column of 1.234 is in thousands."""
+        is_open = self.trusts_points and not self.decimal and "." in evidence.twofold.get("number", "")
+        return is_open and evidence.read[_POINT] >= (1 - _STRAY_SHARE) * evidence.filled
 
     def _problem(self, name: str, message: str) -> Parser:
         if name not in self.categorical:

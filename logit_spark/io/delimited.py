@@ -21,7 +21,7 @@ from logit_spark.io.files import Files
 from logit_spark.io.lines import Chunk, driver_chunk, heads, is_wide, line_frame, worker_chunks
 from logit_spark.io.records import BrokenRecord, Layout, Splitter, WrongEncoding
 from logit_spark.io.sniffing import SEPARATORS, Sniffer, detect_encoding, encoding_of
-from logit_spark.io.tables import DecodedTable, MemoryTable, Source, without_dictionaries
+from logit_spark.io.tables import DecodedTable, MemoryTable, Source, known_types, without_dictionaries
 from logit_spark.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def read_delimited(files: Files, options: ReadOptions, categorical: Sequence[str
         {name: evidence[name] for name in names},
         source=files.name,
         decimal=options.decimal,
-        known=dict(zip(like.get("columns", ()), like.get("types", ()), strict=True)),
+        known=known_types(like),
         known_styles=like.get("styles", ()),
         trusts_points=first.dialect.sep != ";",  # Semicolons are the separator where 1.234 is over a thousand.
         categorical=categorical,
@@ -75,7 +75,7 @@ def _layouts(files: Files, options: ReadOptions, like: Mapping[str, Any]) -> dic
     layouts: dict[str, Layout] = {}
     first = None
     for file in files.all:
-        found = sniffer.layout(tops[file.path], file.path, encodings[file.path], first and first.dialect)
+        found = sniffer.layout(tops[file.path], file.path, encodings[file.path], first.dialect if first else None)
         if found and first and set(found.names) != set(first.names):
             differing = sorted(set(found.names) ^ set(first.names))[:5]
             raise DataError(

@@ -1,6 +1,6 @@
 """A pandas DataFrame as a table."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,17 +13,22 @@ from logit_spark.io.tables import MemoryTable, conformed, distinct_names, plain_
 _NOT_CONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
-def read_pandas(frame: pd.DataFrame) -> MemoryTable:
+def read_pandas(frame: pd.DataFrame, keep_numbers: Container[str | None] = ()) -> MemoryTable:
+    """A categorical column of numbers becomes text, and so a category, unless it is in `keep_numbers`."""
     names = distinct_names([str(name) for name in frame.columns])
-    columns = [_column(name, series) for name, (_, series) in zip(names, frame.items(), strict=True)]
+    columns = [
+        _column(name, series, name in keep_numbers) for name, (_, series) in zip(names, frame.items(), strict=True)
+    ]
     schema = pa.schema([field for field, _ in columns])
     return MemoryTable(pa.Table.from_arrays([array for _, array in columns], schema=schema))
 
 
-def _column(name: str, series: pd.Series) -> tuple[pa.Field, pa.ChunkedArray]:
+def _column(name: str, series: pd.Series, keep_numbers: bool) -> tuple[pa.Field, pa.ChunkedArray]:
     try:
         array = _arrow(series)
         field = plain_field(pa.field(name, array.type))
+        if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.categories.dtype.kind in "iuf":
+            field = field if keep_numbers else field.with_type(pa.string())
         chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
         return field, pa.chunked_array([conformed(c, field.type).cast(field.type) for c in chunks], field.type)
     except _NOT_CONVERTIBLE:
@@ -32,7 +37,7 @@ def _column(name: str, series: pd.Series) -> tuple[pa.Field, pa.ChunkedArray]:
 
 def _arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:
     if isinstance(series.dtype, pd.SparseDtype):
-        series = series.sparse.to_dense()
+        series = pd.Series(series.to_numpy())
     if series.dtype == np.float16:
         series = series.astype(np.float32)
     if isinstance(series.dtype, pd.CategoricalDtype) and isinstance(series.cat.categories, pd.IntervalIndex):

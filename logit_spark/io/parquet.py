@@ -18,10 +18,11 @@ from logit_spark.engine import wire
 from logit_spark.engine.session import named_job, plain_errors, spark_session, task_slots
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches, Feed, arrow_field
-from logit_spark.features.columns import OPEN_WIDTH, leaves
+from logit_spark.errors import DataError
+from logit_spark.features.columns import OPEN_WIDTH, UNSUPPORTED, leaves
 from logit_spark.io import files as listing
 from logit_spark.io.files import File, Files
-from logit_spark.io.tables import BATCH_BYTES, Source, conformed, plain_field, without_dictionaries
+from logit_spark.io.tables import BATCH_BYTES, Source, conformed, decoded_frame, plain_field, without_dictionaries
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -31,13 +32,16 @@ _FOOTERS_PER_TASK = 1000
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
 
+RowGroup = tuple[str, int, int, int]
+"""A row group's path, number, rows and bytes."""
+
+
 @dataclass(frozen=True)
 class _Footers:
     """What the files' footers say, if they all have the same columns."""
 
     fields: Mapping[str, pa.Field]
-    groups: Sequence[tuple[str, int, int, int]]
-    """The path, number, rows and bytes of each row group."""
+    groups: Sequence[RowGroup]
     has_old_calendar: bool
     """Whether Spark would move the dates to another calendar as it reads them."""
 
@@ -94,18 +98,27 @@ class ParquetTable(Source):
     def frame(self) -> DataFrame:
         # Unless told to merge, Spark takes one file's columns for those of all.
         differ = self._files.on_driver and self._footers is None
-        with plain_errors():
-            reader = spark_session().read.option("mergeSchema", differ)
-            if self._files.on_driver and not any(self._partitions.values()):
-                reader = reader.option("recursiveFileLookup", True)
-            return reader.parquet(*self._files.spark_paths)
+        reader = spark_session().read.option("mergeSchema", differ)
+        if self._files.on_driver and not any(self._partitions.values()):
+            reader = reader.option("recursiveFileLookup", True)
+        try:
+            with plain_errors():
+                frame = reader.parquet(*self._files.spark_paths)
+                frame.schema  # noqa: B018 (Spark Connect opens the files only now.)
+            return frame
+        except DataError:
+            # Spark refuses some types that pandas writes, such as timestamps in nanoseconds.
+            fields = self._direct_fields or {}
+            self.schema = pa.schema(fields.values())
+            if any(UNSUPPORTED in (f.metadata or {}) for f in self.schema) or not (feed := self.feed(list(fields))):
+                raise
+            return decoded_frame(feed, self.schema)
 
     @cached_property
     def schema(self) -> pa.Schema:
         if self._files.on_driver and self._direct_fields is not None:
             return pa.schema(self._direct_fields.values())
-        with plain_errors():
-            return pa.schema([arrow_field(field) for field in self.frame.schema])
+        return pa.schema([arrow_field(field) for field in self.frame.schema])
 
     def local(self, columns: Sequence[str]) -> pa.Table | None:
         if not (self._files.are_small and (footers := self._footers) and self._is_direct(columns)):
@@ -200,7 +213,8 @@ def _footer(file: File) -> _Footers | None:
 
 
 def _merged(parts: Iterable[_Footers | None]) -> _Footers | None:
-    fields, groups, has_old_calendar = None, [], False
+    groups: list[RowGroup] = []
+    fields, has_old_calendar = None, False
     for part in parts:
         if part is None or (fields is not None and part.fields != fields):
             return None
@@ -226,7 +240,7 @@ def _partition_type(values: set[str | None]) -> pa.DataType | None:
     return next(fitting, None) if present else None
 
 
-def _balanced(groups: Sequence[tuple[str, int, int, int]], count: int) -> list[list[tuple[str, list[int]]]]:
+def _balanced(groups: Sequence[RowGroup], count: int) -> list[list[tuple[str, list[int]]]]:
     """Deal row groups to tasks, the largest first and each to the task with the fewest rows so far."""
     tasks: list[dict[str, list[int]]] = [{} for _ in range(count)]
     loads = [(0, task) for task in range(count)]

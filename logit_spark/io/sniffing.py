@@ -126,6 +126,8 @@ def _even_separators(lines: Sequence[str]) -> list[str]:
     best = max(scores.values(), default=0)
     if not best:
         return [","]
+    if scores.get(" ") == best > scores.get(",", 0) and not re.search(r"\D,|,\D", "\n".join(lines)):
+        scores.pop(",", None)  # Every comma is a decimal mark.
     marks = {sep: score for sep, score in scores.items() if sep != " " and score >= 0.8 * best}
     return [sep for sep, score in marks.items() if score == max(marks.values())] or [" "]
 
@@ -168,7 +170,12 @@ class Sniffer:
     def _title_rows(self, rows: Sequence[_Row], width: int) -> int:
         if self.options.skip_rows is not None:
             return 0
-        start = next((index for index, row in enumerate(rows) if len(row.cells) == width), 0)
+        for index, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+            if row.filled > 1 and self._names_known_columns(row) and not all(map(_is_value, row.cells)):
+                return index
+        # A row of numbers is never a title: if it has the wrong length, that is an error.
+        is_data = (len(row.cells) == width or sum(map(_is_value, row.cells)) > max(1, width // 2) for row in rows)
+        start = next((index for index, found in enumerate(is_data) if found), 0)
         # A header may lack a name for row names, or differ from the rows by a separator at the end.
         above = rows[start - 1] if start else None
         if above and above.filled > 1 and abs(len(above.cells) - width) == 1:
@@ -182,12 +189,16 @@ class Sniffer:
                 return index if is_header and len(set(row.cells)) == width else start
         return start
 
+    def _names_known_columns(self, row: _Row) -> bool:
+        shared = set(self.like.get("columns", ())) & set(row.cells)
+        return (getattr(self.options, "label", "") or None) in row.cells or 2 * len(shared) >= len(row.cells)
+
     def _is_header(self, first: _Row, body: Sequence[_Row]) -> bool:
         if self.options.header is not None:
             return self.options.header
-        known, label = self.like.get("columns", ()), getattr(self.options, "label", None)
-        if label in first.cells or 2 * len(set(known) & set(first.cells)) >= len(first.cells):
+        if self._names_known_columns(first):
             return True
+        known, label = self.like.get("columns", ()), getattr(self.options, "label", "")
         columns = [
             [cell for cell in cells if cell and cell not in MISSING]
             for cells in zip(*(r.cells for r in body), strict=True)
@@ -199,8 +210,10 @@ class Sniffer:
         ]
         if known and known[0] == "_c0" and known[-1] == f"_c{len(known) - 1}":
             return bool(above_values) and not any(map(_is_value, first.cells))
-        if re.fullmatch(r"_c\d+", label or "") and any(map(_is_value, first.cells)):
+        if re.fullmatch(r"_c\d+", label) and any(map(_is_value, first.cells)):
             return False
+        if len(first.cells) > 2 and not known and first.cells == list(map(str, range(len(first.cells)))):
+            return True  # pandas numbers the columns that have no names.
         if above_values:
             return not all(map(_is_value, above_values))
         repeats = any(top in cells for top, cells in zip(first.cells, columns, strict=False))

@@ -18,7 +18,7 @@ from logit_spark.io.libsvm import looks_like_libsvm, read_libsvm
 from logit_spark.io.lines import heads
 from logit_spark.io.pandas_table import read_pandas
 from logit_spark.io.parquet import ParquetTable
-from logit_spark.io.tables import Source, SparkTable
+from logit_spark.io.tables import Source, SparkTable, known_types
 from logit_spark.options import ReadOptions
 
 _BY_EXTENSION = {
@@ -55,7 +55,8 @@ def read_table(
 
 def _source(data: Any, options: ReadOptions, categorical: Sequence[str], like: Mapping[str, Any]) -> Source:
     if isinstance(data, pd.DataFrame):
-        return read_pandas(data)
+        numeric = [name for name, kind in known_types(like).items() if kind != "text"]
+        return read_pandas(data, {*numeric, getattr(options, "label", None)})
     if hasattr(type(data), "mapInArrow"):
         return SparkTable(data)
     paths = list(data) if isinstance(data, list | tuple) else [data]
@@ -119,11 +120,16 @@ def _read_json(files: Files, like: Mapping[str, Any]) -> Source:
 
     is_array = _head(files).lstrip().startswith(b"[")
     reader = spark.read.options(mode="FAILFAST", multiLine=is_array)
-    frame = reader.json(files.spark_paths)
+    try:
+        inferred = reader.json(files.spark_paths).schema
+    except Exception as error:  # Its class differs between releases of Spark.
+        if "Malformed records" not in str(error):
+            raise
+        raise DataError(f"{files.name} has a line that is not a JSON object. Mend it, or set format.") from error
     # Spark takes a column of nulls for text, and a category of digits for numbers.
-    kinds = dict(zip(like.get("columns", ()), like.get("types", ()), strict=True))
+    kinds = known_types(like)
     fields = []
-    for field in frame.schema:
+    for field in inferred:
         if kinds.get(field.name) == "text":
             field = StructField(field.name, StringType())
         elif kinds.get(field.name) in ("integer", "number") and field.dataType == StringType():

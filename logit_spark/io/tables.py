@@ -60,6 +60,10 @@ class Source(Table):
                 raise DataError(self.problems[column])
 
 
+def known_types(reading: Mapping[str, Any]) -> dict[str, str]:
+    return dict(zip(reading.get("columns", ()), reading.get("types", ()), strict=True))
+
+
 class SparkTable(Source, FrameTable):
     """A table that Spark reads by itself."""
 

@@ -1,29 +1,23 @@
-"""Safe output: written beside its place and then renamed, and never over an input or someone else's files."""
+"""Writing files, folders, DataFrames and catalog tables: each is drafted beside its place, then renamed."""
 
 from __future__ import annotations
 
-import json
 import os
-import posixpath
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from logit_spark.engine.session import is_connect, plain_errors, quoted
 from logit_spark.errors import OptionError, OutputError, suggestion
-from logit_spark.io.files import expand, is_on_driver, is_uri, uri_path
-from logit_spark.io.stores import Store, hadoop_store, open_store, swapped
+from logit_spark.io.files import is_on_driver, is_uri
+from logit_spark.io.outputs import MODEL_FILES, Output, input_names, write_manifest
+from logit_spark.io.stores import Store, hadoop_store, open_store
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 PathLike = str | os.PathLike[str]
-
-_MODEL_FILES = frozenset({"model.json", "coefficients.csv", "metrics.json", "report.html"})
-_MANIFEST = "_logit_spark"
-"""Lists the files that we wrote, in any folder but a model's. Readers of tables skip names that start with _."""
 
 _FORMATS: dict[str, dict[str, Any]] = {
     "parquet": {},
@@ -53,24 +47,24 @@ def read_file(path: PathLike) -> bytes:
 def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
     """Refuse now, before any work, an output that would be refused later."""
     with _plain_failures(path):
-        _Output(*open_store(os.fspath(path)), overwrite, inputs).check()
+        Output(*open_store(os.fspath(path)), overwrite, inputs).check()
 
 
 def write_file(path: PathLike, data: bytes, *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
     with _plain_failures(path):
-        output = _Output(*open_store(os.fspath(path)), overwrite, inputs, kind="file")
+        output = Output(*open_store(os.fspath(path)), overwrite, inputs, kind="file")
         with output.draft() as draft:
             output.store.write(draft, data)
 
 
 def write_folder(path: PathLike, files: Mapping[str, bytes], *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
     with _plain_failures(path):
-        output = _Output(*open_store(os.fspath(path)), overwrite, inputs, kind="folder", names=files.keys())
+        output = Output(*open_store(os.fspath(path)), overwrite, inputs, kind="folder", names=files.keys())
         with output.draft() as draft:
             for name, data in files.items():
                 output.store.write(f"{draft}/{name}", data)
-            if not files.keys() <= _MODEL_FILES:
-                _write_manifest(output.store, draft)
+            if not files.keys() <= MODEL_FILES:
+                write_manifest(output.store, draft)
 
 
 def write_frame(frame: DataFrame, path: PathLike, format: str, *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
@@ -85,10 +79,10 @@ def write_frame(frame: DataFrame, path: PathLike, format: str, *, overwrite: boo
             writer.mode("errorifexists").save(path)
             return
         store, place, prefix = shared
-        output = _Output(store, place, overwrite, [*inputs, *frame.inputFiles()], kind="folder", names=())
+        output = Output(store, place, overwrite, [*inputs, *frame.inputFiles()], kind="folder", names=())
         with output.draft() as draft:
             writer.save(prefix + draft)
-            _write_manifest(store, draft)
+            write_manifest(store, draft)
 
 
 def write_table(frame: DataFrame, name: str, *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
@@ -98,7 +92,7 @@ def write_table(frame: DataFrame, name: str, *, overwrite: bool, inputs: Iterabl
         if is_there := spark.catalog.tableExists(name):
             if not overwrite:
                 raise OutputError(f"The table {name} exists. Add --overwrite (overwrite=True) to replace it.")
-            tables = [t for t in _texts(inputs) if "/" not in t and _is_same_table(frame, t, name)]
+            tables = [t for t in input_names(inputs) if "/" not in t and _is_same_table(frame, t, name)]
             if tables or set(spark.table(name).inputFiles()) & set(frame.inputFiles()):
                 raise OutputError(f"The table {name} is an input, so it is not replaced. Choose another name.")
         stem, tick = name.removesuffix("`"), "`" * name.endswith("`")
@@ -169,19 +163,6 @@ def _shared_store(frame: DataFrame, path: str) -> tuple[Store, str, str] | None:
     return store, place, prefix
 
 
-def _write_manifest(store: Store, folder: str) -> None:
-    store.write(f"{folder}/{_MANIFEST}", json.dumps(sorted(store.files(folder))).encode())
-
-
-def _texts(inputs: Iterable[Any]) -> Iterator[str]:
-    """The paths and table names among the inputs, which may be DataFrames or lists too."""
-    for item in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
-        if isinstance(item, list | tuple):
-            yield from _texts(item)
-        elif isinstance(item, str | os.PathLike):
-            yield os.fspath(item)
-
-
 @contextmanager
 def _plain_failures(path: PathLike) -> Iterator[None]:
     try:
@@ -193,86 +174,3 @@ def _plain_failures(path: PathLike) -> Iterator[None]:
         if not cause.startswith(("java.io.", "java.nio.", "org.apache.hadoop.")):
             raise
         raise OutputError(f"{os.fspath(path)} cannot be written: {cause.splitlines()[0]}") from None
-
-
-class _Output:
-    """One place to write. `names` are the files of a model's folder that the new output replaces."""
-
-    def __init__(
-        self,
-        store: Store,
-        place: str,
-        overwrite: bool,
-        inputs: Iterable[Any],
-        kind: str | None = None,
-        names: Collection[str] = _MODEL_FILES,
-    ) -> None:
-        self.store, self._overwrite, self._kind, self._names = store, overwrite, kind, names
-        self._place = os.path.realpath(place) if place.startswith("/") else place
-        self._inputs = list(_texts(inputs))
-
-    def _beside(self, role: str) -> str:
-        folder, name = posixpath.split(self._place)
-        return posixpath.join(folder, f".{name}.logit_spark-{role}")
-
-    def check(self) -> None:
-        store, place = self.store, self._place
-        if not store.kind(place) and store.kind(self._beside("previous")):
-            store.move(self._beside("previous"), place)  # An earlier run was killed between its two renames.
-        if (kind := store.kind(place)) is None:
-            return
-        present = store.files(place) if kind == "folder" else []
-        if kind == "folder" and not present and self._kind != "file":
-            return
-        if read := next(filter(self._overlaps, self._inputs), None):
-            raise OutputError(f"Replacing {place} would delete the input {read}. Choose another output.")
-        if self._kind not in (None, kind):
-            raise OutputError(f"{place} is a {kind}, and this output is a {self._kind}. Choose another output.")
-        ours = set(self._names) & _MODEL_FILES
-        if _MANIFEST in present:
-            with suppress(ValueError, TypeError):
-                ours = {_MANIFEST, *json.loads(store.read(f"{place}/{_MANIFEST}"))}
-        # Hadoop keeps a checksum beside each file on a local disk.
-        if foreign := sorted(set(present) - ours - {f".{name}.crc" for name in ours}):
-            raise OutputError(
-                f"{place} holds {foreign[0]}, which is not part of this output, so it is not replaced even with "
-                "--overwrite. Choose a new or empty folder."
-            )
-        if not self._overwrite:
-            raise OutputError(f"{place} exists. Add --overwrite (overwrite=True) to replace it.")
-
-    def _overlaps(self, read: str) -> bool:
-        """Whether an input is the output, lies in it or holds it."""
-        place = uri_path(self._place) if is_uri(self._place) else self._place
-        if is_uri(read) and not read.startswith("file:"):
-            # pyarrow counts the bucket as part of the path.
-            paths = [uri_path(read), read.partition("://")[2]]
-        else:
-            paths = [read, *map(os.path.realpath, expand(read))]
-        parts = place.rstrip("/").split("/")
-        return any(
-            all(a == b or fnmatchcase(a, b) for a, b in zip(parts, path.rstrip("/").split("/"), strict=False))
-            for path in paths
-            if "/" in path and path.startswith("/") == place.startswith("/")
-        )
-
-    @contextmanager
-    def draft(self) -> Iterator[str]:
-        """A hidden path to write at, which takes the output's place if all goes well."""
-        self.check()
-        store, place = self.store, self._place
-        draft, previous = self._beside(f"draft-{uuid.uuid4().hex[:8]}"), self._beside("previous")
-        try:
-            yield draft
-            self.check()  # The place may have changed during a long write.
-            if swapped(store, draft, place):
-                return
-            store.delete(previous)
-            if store.kind(place):
-                store.move(place, previous)
-            store.move(draft, place)
-            store.delete(previous)
-        finally:
-            if not store.kind(place) and store.kind(previous):
-                store.move(previous, place)
-            store.delete(draft)

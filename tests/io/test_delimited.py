@@ -177,6 +177,8 @@ def test_another_column_can_show_the_decimal_mark(save):
         ("", "empty"),
         ("\n \n", "empty"),
         ("a,b\n" + "1,2\n" * 9 + "1,2,3\n", "2 columns, but a row with 3: '1,2,3'"),
+        ("1,2\n" + "1,2,3\n" * 9, "3 columns, but a row with 2"),
+        ("a,b\n" + "1.234,1\n" * 40 + '"1,5",1\n', "Set decimal"),
         ("a,b\n" + "1,x\n" * 9 + '1,"x\n2,y\n', "never closed"),
         ("a,b\n01/02/2024,1\n03/04/2024,0\n", "day or the month first"),
         ("a;b\n" + "1.5;1\n2,5;0\n" * 9, "not a number like the rest"),
@@ -205,7 +207,14 @@ def test_options_override_what_is_sniffed(save):
     assert columns(path, sep=":", skip_rows=3, header=False) == {"_c0": [3, 5], "_c1": [4, 6]}
 
 
+def test_the_label_finds_the_header_below_a_title_of_the_same_width(save):
+    path = save("Sales,north,May\na,b,y\n1,2,0\n3,4,1\n")
+    assert read_table(path, LabelOptions(label="y")).schema.names == ["a", "b", "y"]
+
+
 def test_awkward_headers(save):
+    assert columns(save("a b\n" + "1,5 2,5\n" * 9)) == {"a": [1.5] * 9, "b": [2.5] * 9}
+    assert columns(save("a,b,\n1,2,\n")) == {"a": [1], "b": [2]}
     assert list(columns(save(",a.b,a.b,unit price,t`k\n0,1,2,3,4\n"))) == ["_c0", "a.b", "a.b_2", "unit price", "t`k"]
     assert columns(save('"x" "y"\n"r1" 1 0\n"r2" 2 1\n')) == {"_c0": ["r1", "r2"], "x": [1, 2], "y": [0, 1]}
 

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from logit_spark.engine.session import plain_errors
 from logit_spark.errors import DataError
 from logit_spark.features.columns import UNSUPPORTED, VECTOR
 from logit_spark.io import files
@@ -19,12 +18,6 @@ from logit_spark.options import ReadOptions
 
 def read(data, like=None, **options):
     return read_table(data, ReadOptions.of(**options), like=like)
-
-
-@pytest.fixture
-def on_driver(monkeypatch):
-    """Spark Connect, if the tests run on it, shares this disk."""
-    monkeypatch.setattr(files, "is_on_driver", lambda path: True)
 
 
 def test_pandas_columns_of_every_kind(spark):
@@ -105,13 +98,13 @@ def test_parquet_read_directly_is_what_spark_reads(spark, stored, monkeypatch, i
     assert table.frame.schema == expected.schema
 
 
-def test_small_parquet_on_the_driver(stored, on_driver):
+def test_small_parquet_on_the_driver(stored):
     local = read(stored).local(["part", "id", "level"]).sort_by("id")
     assert local["part"].to_pylist() == [0, 1] * 30
     assert local["level"].to_pylist()[:3] == [None, "v1", "v2"]
 
 
-def test_parquet_files_with_different_columns_are_left_to_spark(spark, tmp_path, on_driver):
+def test_parquet_files_with_different_columns_are_left_to_spark(spark, tmp_path):
     pq.write_table(pa.table({"a": [1]}), tmp_path / "1.parquet")
     pq.write_table(pa.table({"b": [3], "a": [2]}), tmp_path / "2.parquet")
     table = read(tmp_path)
@@ -119,11 +112,16 @@ def test_parquet_files_with_different_columns_are_left_to_spark(spark, tmp_path,
     assert sorted(map(tuple, table.frame.collect())) == [(1, None), (2, 3)]
 
 
-def test_dates_in_the_old_calendar_are_left_to_spark(tmp_path, on_driver):
+def test_dates_in_the_old_calendar_are_left_to_spark(tmp_path):
     dates = pa.table({"day": [datetime.date(1000, 1, 1)], "x": [1]})
     pq.write_table(dates.replace_schema_metadata({"org.apache.spark.legacyDateTime": ""}), tmp_path / "old")
     assert read(tmp_path).local(["day"]) is None
     assert read(tmp_path).local(["x"]).to_pydict() == {"x": [1]}
+
+
+def test_nanosecond_timestamps_reach_spark(spark, tmp_path):
+    pq.write_table(pa.table({"at": pa.array([10**18], pa.timestamp("ns"))}), tmp_path / "rows.parquet")
+    assert read(tmp_path).frame.selectExpr("hour(at)").first()[0] == 1
 
 
 def test_a_delta_folder_is_not_read_as_parquet(spark, tmp_path, t):
@@ -150,8 +148,8 @@ def test_json_takes_the_types_of_training_and_refuses_broken_rows(spark, tmp_pat
     table = read(path, like={"columns": ["code", "x"], "types": ["text", "number"]})
     assert table.frame.dtypes == [("code", "string"), ("x", "double")]
     path.write_text('{"x": 1}\n{"x": \n')
-    with pytest.raises(DataError), plain_errors():
-        read(path).frame.collect()
+    with pytest.raises(DataError, match="not a JSON object"):
+        read(path)
 
 
 @pytest.mark.parametrize("data", ["no_such_table", "no/such.csv", "none*.csv", 7, [], ""])

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from logit_spark.engine.session import is_connect
-from logit_spark.errors import LogitSparkError, OutputError
+from logit_spark.errors import OutputError
 from logit_spark.io import stores, writers
 from logit_spark.io.writers import check_output, read_file, write_file, write_folder, write_frame, write_table
 
@@ -105,8 +105,8 @@ def test_frames_are_replaced_whole_or_not_at_all(spark, tmp_path):
     write_frame(rows.limit(1), path, "parquet", overwrite=False)
     write_frame(rows, path, "parquet", overwrite=True)
     before = contents(tmp_path)
-    with pytest.raises(LogitSparkError):
-        write_frame(rows.selectExpr("if(id = 3, raise_error('no'), id) as id"), path, "parquet", overwrite=True)
+    with pytest.raises(Exception, match="on purpose"):
+        write_frame(rows.selectExpr("if(id = 3, raise_error('on purpose'), id) as id"), path, "parquet", overwrite=True)
     with pytest.raises(OutputError, match="input"):
         write_frame(spark.read.parquet(str(path)), path, "parquet", overwrite=True)
     assert contents(tmp_path) == before
@@ -137,8 +137,8 @@ def test_tables_are_replaced_whole_or_not_at_all(spark):
         write_table(spark.table("written"), "written", overwrite=True)
     with pytest.raises(OutputError, match="input"):
         write_table(spark.range(3), "written", overwrite=True, inputs=["default.WRITTEN"])
-    with pytest.raises(LogitSparkError):
-        write_table(spark.range(1).selectExpr("id + raise_error('no') as id"), "written", overwrite=True)
+    with pytest.raises(Exception, match="on purpose"):
+        write_table(spark.range(1).selectExpr("id + raise_error('on purpose') as id"), "written", overwrite=True)
     assert spark.table("written").count() == 2
     assert [table.name for table in spark.catalog.listTables() if "written" in table.name] == ["written"]
     spark.sql("DROP TABLE written")

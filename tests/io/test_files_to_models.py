@@ -1,0 +1,61 @@
+"""From a saved file to coefficients and scores, against statsmodels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from sklearn.datasets import dump_svmlight_file
+
+import logit_spark
+from logit_spark.io import files
+
+
+def expected(features, labels):
+    return sm.Logit(labels, sm.add_constant(features.astype(float))).fit(disp=0)
+
+
+def estimates(data, **options):
+    return logit_spark.fit(data, **{"label": "y", "tol": 1e-14} | options).coefficients["estimate"]
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "libsvm"])
+def test_workers_decode_files_straight_into_a_fit(spark, tmp_path, monkeypatch, t, form):
+    monkeypatch.setattr(files, "LOCAL_BYTES", 0)
+    t = t.rename(columns={"y": "label"})
+    if form == "csv":
+        t[:150].to_csv(tmp_path / "a.csv", index=False, sep=";", decimal=",")
+        t[150:][["label", "x2", "x1"]].to_csv(tmp_path / "b.csv.gz", index=False, sep=";", decimal=",")
+    elif form == "parquet":
+        t.to_parquet(tmp_path / "a.parquet", row_group_size=90)
+    else:
+        dump_svmlight_file(t[["x1", "x2"]], t["label"], str(tmp_path / "a"))
+    fitted = estimates(tmp_path, label="label", sample_rows=0)
+    np.testing.assert_allclose(fitted, expected(t[["x1", "x2"]], t["label"]).params, atol=1e-6)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_libsvm_indices_mean_what_the_file_says(spark, tmp_path, t, first):
+    dump_svmlight_file(t[["x1", "x2"]], t["y"], str(tmp_path / "train"), zero_based=first == 0)
+    model = logit_spark.fit(tmp_path / "train", label="label", tol=1e-14)
+    intercept, *slopes = expected(t[["x1", "x2"]], t["y"]).params
+    terms = [f"features[{first}]", f"features[{first + 1}]"]
+    np.testing.assert_allclose(model.coefficients["estimate"][terms], slopes, atol=1e-6)
+    (tmp_path / "score").write_text(f"1 {first}:2\n" if first else f"1 {first}:2 99:5\n")
+    assert model.transform(tmp_path / "score").first().margin == pytest.approx(intercept + 2 * slopes[0], abs=1e-5)
+
+
+def test_a_pandas_categorical_of_numbers_is_a_category(t):
+    t["rank"] = pd.Categorical(np.arange(400) % 3 + 1)
+    design = pd.get_dummies(t.drop(columns="y"), drop_first=True)
+    fitted = estimates(t.astype({"y": "category"}))
+    assert list(fitted.index[-2:]) == ["rank=2", "rank=3"]
+    np.testing.assert_allclose(fitted, expected(design, t["y"]).params, atol=1e-6)
+
+
+def test_a_model_from_a_dataframe_scores_a_file_of_codes(spark, tmp_path, t):
+    t["code"] = ["007", "A1"] * 200
+    reference = expected(pd.get_dummies(t.drop(columns="y"), drop_first=True), t["y"])
+    (tmp_path / "one.csv").write_text("0.5,1,007\n")
+    scored = logit_spark.fit(t, label="y", tol=1e-14).transform(tmp_path / "one.csv").first()
+    assert scored.code == "007"
+    assert scored.probability == pytest.approx(reference.predict([1, 0.5, 1, 0])[0], abs=1e-6)
