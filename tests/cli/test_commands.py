@@ -73,7 +73,7 @@ def test_score_counts_missing_values_and_new_levels(run, spark, t):
     new.to_csv("new.csv", index=False)
     counts = run("score new.csv --model model --output scores --output-format csv --json").json
     assert (counts["rows"], counts["rows_with_missing"], counts["rows_with_new_levels"]) == (4, 1, 2)
-    written = pd.concat(map(pd.read_csv, Path("scores").glob("*.csv"))).sort_values("id")
+    written = spark.read.csv("scores", header=True, inferSchema=True).toPandas().sort_values("id")
     assert_allclose(written.probability, logit_spark.load("model").transform(new).probability)
 
 
