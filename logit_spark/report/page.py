@@ -34,7 +34,7 @@ def report_html(record: Record, evaluations: dict[str, Evaluation], evaluated: E
         pictures=pictures,
         shown=shown,
         shown_name=labelled[-1] if labelled else "",
-        drift=None if drift is None else sections.excerpt(drift, _MOST_ROWS),
+        drift=None if drift is None else sections.excerpt(drift.assign(psi=drift.psi.map("{:.3f}".format)), _MOST_ROWS),
         details=_details(record, shown),
     )
 

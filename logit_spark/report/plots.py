@@ -148,7 +148,7 @@ class Plots:
             for choice, name, style in (("best", "best", "--"), ("one_se", "one standard error", ":")):
                 for x in table["x"][table[choice] == 1]:
                     axes.axvline(x, color=_GREY, linestyle=style, linewidth=1, label=name)
-            axes.legend(loc="upper left")
+            axes.legend(loc="best")
         return _plot(axes)
 
     def _measured(self, evaluation: Evaluation | None) -> Evaluation:
@@ -192,9 +192,12 @@ def _lines(axes: Axes, table: pd.DataFrame, x: str, y: str, **style: Any) -> Non
 def _label_as_odds(axes: Axes) -> None:
     """The axis holds log-odds, which cannot overflow. Ticks go to round odds where the range allows."""
     low, high = axes.get_xlim()
-    for ticks in np.outer(10.0 ** np.arange(-6, 7), [1, 2, 5]).ravel(), 10.0 ** np.arange(-6, 7):
-        if 4 <= len(inside := [tick for tick in np.log(ticks) if low <= tick <= high]) <= 12:
-            axes.set_xticks(inside)
-            break
-    odds = FuncFormatter(lambda value, _: f"{np.exp(value):.4g}" if abs(value) < 700 else f"exp({value:g})")
+    if high - low < 2.5:
+        ticks = np.asarray(MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(np.exp(low), np.exp(high)))
+    else:
+        decades = MaxNLocator(8, integer=True).tick_values(low / np.log(10) - 1, high / np.log(10))
+        ticks = np.outer(10.0 ** np.clip(decades, -300, 300), [1, 2, 5] if high - low < 8 else [1]).ravel()
+    if max(-low, high) < 690:
+        axes.set_xticks([tick for tick in np.log(np.unique(ticks[ticks > 0])) if low <= tick <= high])
+    odds = FuncFormatter(lambda value, _: f"{np.exp(value):.6g}" if abs(value) < 700 else f"exp({value:g})")
     axes.xaxis.set_major_formatter(odds)
