@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 FLOORS := pyspark==3.5.0 numpy==1.23.5 pandas==1.5.3 pyarrow==14.0.1 scipy==1.11.1
+# Other test files may import packages that the floor environment cannot have.
+CORE = -m "core and not slow" $(shell grep -rl --include='test_*.py' mark.core tests)
 
 .PHONY: demo test test-slow test-connect test-floor bench lint lock setup java
 
@@ -16,10 +18,10 @@ test-slow: java setup .venv-airflow/.installed
 	$(BIN)/pytest -m slow $(ARGS)
 
 test-connect: java setup
-	LOGIT_SPARK_TEST_CONNECT=1 $(BIN)/pytest -m "core and not slow" $(ARGS)
+	LOGIT_SPARK_TEST_CONNECT=1 $(BIN)/pytest $(CORE) $(ARGS)
 
 test-floor: java .venv-floor/.installed
-	.venv-floor/bin/pytest -m "core and not slow" $(ARGS)
+	.venv-floor/bin/pytest $(CORE) $(ARGS)
 
 bench: java setup
 	$(BIN)/python -m benchmarks $(ARGS)
