@@ -45,3 +45,37 @@ def t():
     x1, x2 = rng.standard_normal((2, 400))
     y = rng.random(400) < 1 / (1 + np.exp(1 - x1 + 0.5 * x2))
     return pd.DataFrame({"x1": x1, "x2": x2, "y": y.astype(int)})
+
+
+@pytest.fixture
+def serverless(spark, monkeypatch):
+    """The rules of serverless compute: caching and configuration calls raise."""
+
+    def refuse(*arguments, **keywords):
+        raise RuntimeError("not supported on serverless compute")
+
+    for name in ("persist", "cache", "checkpoint", "localCheckpoint"):
+        monkeypatch.setattr(type(spark.range(1)), name, refuse)
+    read = type(spark.conf).get
+
+    def get(conf, *arguments, **keywords):
+        is_ours = sys._getframe(1).f_globals["__name__"].startswith("logit_spark")
+        return (refuse if is_ours else read)(conf, *arguments, **keywords)
+
+    monkeypatch.setattr(type(spark.conf), "get", get)
+    monkeypatch.setattr(type(spark.conf), "set", refuse)
+
+
+@pytest.fixture
+def mixed():
+    """2,000 rows of badly scaled numbers, a category, a weight and an offset; y has two classes and k three."""
+    rng = np.random.default_rng(1)
+    n = 2000
+    z = rng.standard_normal((4, n)) + 0.7 * rng.standard_normal(n)
+    table = pd.DataFrame({"a": z[0], "b": 300 + 100 * z[1], "c": 0.01 * z[2], "d": z[3]})
+    table["plan"] = rng.choice(["basic", "gold", "silver"], n, p=[0.5, 0.2, 0.3])
+    table["w"], table["o"] = rng.uniform(0.2, 3, n), 0.3 * rng.standard_normal(n)
+    margin = -0.5 + z[0] - 0.7 * z[1] + 0.3 * z[2] + 0.8 * (table.plan == "gold") + table.o
+    table["y"] = (rng.logistic(size=n) < margin).astype(int)
+    table["k"] = np.argmax(np.array([0 * margin, margin, z[3]]) + rng.gumbel(size=(3, n)), axis=0)
+    return table
