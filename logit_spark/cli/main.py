@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
+from tqdm.contrib.logging import logging_redirect_tqdm
 
 from logit_spark import __version__
 from logit_spark.cli import commands
@@ -35,15 +36,14 @@ def cli() -> None:
 
 @contextmanager
 def _log_to_stderr() -> Iterator[None]:
-    logger, handler = logging.getLogger("logit_spark"), logging.StreamHandler()
+    logger = logging.getLogger("logit_spark")
     level, propagate = logger.level, logger.propagate
-    logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:
-        yield
+        with logging_redirect_tqdm([logger]):  # So that no line lands in the middle of the progress bar.
+            yield
     finally:
-        logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagate
 
