@@ -9,7 +9,7 @@ from typing import Any
 from logit_spark.engine.session import quoted
 from logit_spark.errors import OptionError
 from logit_spark.features.columns import Input
-from logit_spark.training.columns import Columns
+from logit_spark.io.columns import Columns
 
 MOST_LEVELS = 1 << 20
 

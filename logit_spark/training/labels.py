@@ -8,10 +8,10 @@ from logit_spark.engine.opening import Layout, open_table
 from logit_spark.engine.session import plain_errors, quoted
 from logit_spark.errors import DataError, OptionError
 from logit_spark.features.label import label_key, resolve_label
+from logit_spark.io.columns import Columns
 from logit_spark.io.sources import read_table
 from logit_spark.options import LabelOptions
 from logit_spark.passes.census import Census
-from logit_spark.training.columns import Columns
 from logit_spark.training.plan import plan_label
 
 if TYPE_CHECKING:

@@ -38,7 +38,7 @@ def ask(engine: Engine, encoder: Encoder, queries: Sequence[Query], name: str) -
         sums = engine.run(ObjectivePass(encoder, batch), name, size=sum(query.result_bytes for query in batch))
         gradients = sums["gradients"].reshape(len(batch), *batch[0].coefficients.shape)
         for number, query in enumerate(batch):
-            hessian = _hessian(query, sums.pop(f"hessian {number}")) if query.pairs else None
+            hessian = _hessian(query, sums.pop(f"hessian {number}", None)) if query.columns is not None else None
             vectors = [sums.get(f"{name} {number}") for name in ("diagonal", "bends", "bend slope")]
             answers.append(Answer(float(sums["losses"][number]), gradients[number], hessian, *vectors))
     return answers
@@ -54,8 +54,10 @@ def _batches(queries: Sequence[Query]) -> Iterator[tuple[Query, ...]]:
     yield tuple(batch)
 
 
-def _hessian(query: Query, packed: np.ndarray) -> np.ndarray:
+def _hessian(query: Query, packed: np.ndarray | None) -> np.ndarray:
     assert query.columns is not None
+    if packed is None:  # Nothing is free, as in a null model with an offset and no intercept.
+        return np.zeros((0, 0))
     triangles = zip(query.pairs, packed.reshape(len(query.pairs), -1), strict=True)
     blocks = {pair: unpack_symmetric(triangle, len(query.columns)) for pair, triangle in triangles}
     if len(blocks) == 1:
@@ -103,7 +105,7 @@ class Objective:
         problem = self.problems[number]
         weight, curvature = problem.profile.weight, None
         if answer.hessian is not None:
-            head = (np.array(query.outputs)[:, None] * problem.free.shape[1] + query.columns).ravel()
+            head = (np.array(query.outputs, int)[:, None] * problem.free.shape[1] + query.columns).ravel()
             diagonal = np.zeros(problem.free.size) if answer.diagonal is None else answer.diagonal / weight
             block = np.divide(answer.hessian, weight, out=answer.hessian)
             # A sample's block keeps its own diagonal, or it might not be positive, unless it missed the term.

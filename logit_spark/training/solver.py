@@ -40,7 +40,7 @@ class Solver:
     def start(self, problem: Problem, guess: np.ndarray | None, exact: bool) -> Start:
         """A starting point and its curvature. With a guess, the sample is asked only for the curvature."""
         point = problem.null_point() if guess is None else guess
-        if not self.training.has_pilot:
+        if not (self.training.has_pilot and problem.free.any()):
             return Start(point)
         return self._pilot(problem, point, self._head(problem, exact, many=False), guess is not None)
 

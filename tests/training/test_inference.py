@@ -110,3 +110,10 @@ def test_intervals_cover_the_truth_about_95_times_in_100():
         found = fit(table, label="y").coefficients
         covered.append((found.ci_low < truth) & (truth < found.ci_high))
     assert np.mean(covered) == pytest.approx(0.95, abs=0.02)
+
+
+def test_an_offset_with_no_intercept_is_its_own_null_model(mixed):
+    peer = sm.GLM(mixed.y, mixed[["a"]], sm.families.Binomial(), offset=mixed.o).fit(tol=1e-13)
+    model = fit(mixed, label="y", features=["a"], offset="o", fit_intercept=False)
+    assert_allclose(model.coefficients.estimate, peer.params, rtol=1e-8)
+    assert model.statistics["null_deviance"] == pytest.approx(2 * np.sum(np.logaddexp(0, mixed.o) - mixed.y * mixed.o))
