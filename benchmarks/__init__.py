@@ -1,0 +1,1 @@
+"""Times logit_spark beside its peers, in one run. See docs/performance.md."""
