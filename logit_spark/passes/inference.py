@@ -1,4 +1,4 @@
-"""Passes at a fitted point: for robust errors, for Firth's correction, and to prove separation."""
+"""Passes at a fitted point: for robust errors, and for Firth's correction."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ import numpy as np
 from logit_spark.features.rows import Rows
 from logit_spark.kernels.block import pack_symmetric, packed_size
 from logit_spark.kernels.losses import BinaryLogistic, Loss
-from logit_spark.kernels.sums import Least, Sums
-from logit_spark.passes.cases import Cases, Encoder
+from logit_spark.kernels.sums import Sums
+from logit_spark.passes.cases import Encoder
 
 
 @dataclass(frozen=True)
@@ -70,24 +70,3 @@ class FirthScore:
             leverages = cases.weights * BinaryLogistic().curvature(margins, cases.classes)[0] * spread
             cases.block.rmatvec(-leverages * np.tanh(margins / 2) / 2, score)
         return {"score": score.ravel()}
-
-
-@dataclass(frozen=True)
-class Gains:
-    """How much a direction raises each row's own class over its rivals: the least gain, and minus the greatest."""
-
-    encoder: Encoder
-    direction: np.ndarray
-
-    def __call__(self, blocks: Iterator[Rows]) -> Sums:
-        ends = Least(np.zeros(2))
-        for cases in self.encoder.cases(blocks, len(self.direction)):
-            gains = self._gains(cases)
-            ends += Least(np.array([gains.min(), -gains.max()]))
-        return {"ends": ends}
-
-    def _gains(self, cases: Cases) -> np.ndarray:
-        changes = cases.block.matvec(self.direction)
-        if len(changes) == 1:
-            return changes * (2 * cases.classes - 1)
-        return changes[cases.classes, np.arange(cases.block.rows)] - changes

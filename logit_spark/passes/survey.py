@@ -10,7 +10,7 @@ from logit_spark.features.label import Label
 from logit_spark.features.rows import Rows
 from logit_spark.kernels.hashing import uniform
 from logit_spark.kernels.parts import with_values
-from logit_spark.kernels.sums import Least, Sums, merge
+from logit_spark.kernels.sums import Sums, merge
 from logit_spark.passes.cases import Encoder
 
 
@@ -52,10 +52,9 @@ class Sampler:
 class Moments:
     encoder: Encoder
     folds: int
-    with_ranges: bool
 
     def add(self, rows: Rows, total: Sums) -> None:
-        """Flat arrays: "first" by (fold, class, term), "second" by (fold, term), the rest by (class, term)."""
+        """Flat arrays: "first" by (fold, class, term), "second" by (fold, term), "counts" by (class, term)."""
         classes, folds, width = len(self.encoder.label.values), max(self.folds, 1), self.encoder.design.width
         if "first" not in total:
             total |= {"first": np.zeros(folds * classes * width), "second": np.zeros(folds * width)}
@@ -69,14 +68,6 @@ class Moments:
             if rows.weight is not None or self.encoder.class_weights is not None:
                 counts = total.setdefault("counts", np.zeros(classes * width))
                 cases.block.rmatvec(in_class.astype(np.float64), counts.reshape(-1, width))
-            if self.with_ranges:
-                ends = np.full((2, classes, width), np.inf)
-                for number in np.flatnonzero(in_class.any(axis=1)):
-                    members = np.flatnonzero(in_class[number])
-                    for part in cases.block.parts:
-                        low, high = part.extent(members)
-                        ends[0, number, part.columns], ends[1, number, part.columns] = low, -high
-                merge(total, {"ends": Least(ends)})
 
 
 @dataclass(frozen=True)

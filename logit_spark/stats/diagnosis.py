@@ -26,16 +26,16 @@ def redundant(gram: np.ndarray) -> np.ndarray:
     return found
 
 
-def cut_off(ends: np.ndarray, origin: np.ndarray | None) -> np.ndarray:
+def cut_off(ends: np.ndarray, has_intercept: bool) -> np.ndarray:
     """By (class, column): whether the column alone puts the class wholly on one side of all the others.
 
-    `ends` is as in a Profile. With no intercept, the dividing value must be the column's `origin`.
+    `ends` are the least values and minus the greatest. With no intercept, the dividing value must be 0.
     """
     found = np.zeros(ends.shape[1:], bool)
     for number in range(len(found)):
         own, others = ends[:, number], np.delete(ends, number, axis=1).min(axis=1)
         for below, above in ((-own[1], others[0]), (-others[1], own[0])):
-            found[number] |= below <= above if origin is None else (below <= origin) & (origin <= above)
+            found[number] |= below <= above if has_intercept else (below <= 0) & (above >= 0)
     return found
 
 

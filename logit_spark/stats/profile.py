@@ -20,20 +20,16 @@ class Profile:
     squared_weights: np.ndarray
     counts: np.ndarray
     """Σ x by (class, column): the rows of a level."""
-    ends: np.ndarray | None
-    """The least value and minus the greatest, by (end, class, column), if they were taken."""
 
     @classmethod
     def of(cls, sums: Sums, center: np.ndarray) -> "Profile":
         second = sums["second"].reshape(-1, len(center))
         first = sums["first"].reshape(len(second), -1, len(center))
         counts = sums["counts"].reshape(-1, len(center)) if "counts" in sums else first.sum(axis=0)
-        return cls(
-            center, first, second, sums["squared weights"], counts, sums["ends"].values if "ends" in sums else None
-        )
+        return cls(center, first, second, sums["squared weights"], counts)
 
     def of_folds(self, kept: np.ndarray) -> "Profile":
-        return Profile(self.center, self.first[kept], self.second[kept], self.squared_weights[kept], self.counts, None)
+        return Profile(self.center, self.first[kept], self.second[kept], self.squared_weights[kept], self.counts)
 
     @cached_property
     def by_class(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The rules that keep maximum likelihood usable on real tables: thin data, redundancy and separation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 
@@ -10,8 +11,8 @@ from logit_spark.features.factors import Coded
 from logit_spark.kernels.losses import BinaryLogistic
 from logit_spark.model.record import Finding, Note
 from logit_spark.optim.minimise import Solution
-from logit_spark.passes.inference import Gains
 from logit_spark.passes.objective import Query
+from logit_spark.passes.separation import Gains, Ranges
 from logit_spark.stats import diagnosis
 from logit_spark.training.objective import ask
 from logit_spark.training.preparation import Training
@@ -83,10 +84,7 @@ def without_redundant(training: Training, problem: Problem) -> Problem:
         assert answer.hessian is not None
         return diagnosis.redundant(answer.hessian)
 
-    # Terms that are independent in the sample are so in the table, but not the other way round.
-    if training.has_pilot and not found_on(training.sample).any():
-        return problem
-    is_redundant = np.isin(np.arange(training.design.width), columns[found_on(training.engine)])
+    is_redundant = np.isin(np.arange(training.design.width), columns[_sample_first(training, found_on)])
     return problem.noting(is_redundant, Note.REDUNDANT)
 
 
@@ -97,15 +95,25 @@ def with_separation_prior(problem: Problem, terms: Terms, separated: np.ndarray)
     )
 
 
-def separated_alone(problem: Problem, has_intercept: bool) -> np.ndarray:
+def separated_alone(training: Training, problem: Problem) -> np.ndarray:
     """The terms that separate a class by themselves."""
-    profile = problem.profile
-    if profile.ends is None:
-        return np.zeros(problem.free.shape, bool)
-    cut_off = diagnosis.cut_off(profile.ends, None if has_intercept else -profile.center)
-    # To cut off the reference class is to send all the others away from it.
-    found = cut_off[1:] if len(problem.free) == 1 else cut_off | (cut_off[0] & ~problem.free[0])
-    return found & may_separate(problem) & ~problem.penalty.bounded
+
+    def found_on(engine: Engine) -> np.ndarray:
+        size = 16 * training.profile.counts.size
+        ends = engine.run(Ranges(training.encoder), "checking for separation", size=size)["ends"].values
+        cut_off = diagnosis.cut_off(ends, training.plan.has_intercept)
+        # To cut off the reference class is to send all the others away from it.
+        return suspects & (cut_off[1:] if len(suspects) == 1 else cut_off | (cut_off[0] & ~problem.free[0]))
+
+    suspects = may_separate(problem) & ~problem.penalty.bounded
+    return _sample_first(training, found_on) if suspects.any() else suspects
+
+
+def _sample_first(training: Training, found_on: Callable[[Engine], np.ndarray]) -> np.ndarray:
+    """What is not redundant or separated in the sample is not so in the table, which then needs no pass."""
+    if training.has_pilot and not (found := found_on(training.sample)).any():
+        return found
+    return found_on(training.engine)
 
 
 def separated_together(training: Training, terms: Terms, problem: Problem, solution: Solution) -> np.ndarray:

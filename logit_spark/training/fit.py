@@ -109,7 +109,7 @@ class _Fit:
                 return problem, False
         problem = defaults.without_redundant(training, problem)
         if self.is_logistic and not options.firth:
-            alone = defaults.separated_alone(problem, training.plan.has_intercept)
+            alone = defaults.separated_alone(training, problem)
             problem = defaults.with_separation_prior(problem, terms, alone) if alone.any() else problem
         return problem, True
 

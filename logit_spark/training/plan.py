@@ -111,7 +111,7 @@ def _with_roles(reader: Reader, columns: Columns, options: Options) -> Reader:
         held_out=held_out,
         held_out_share=options.validation if isinstance(options.validation, float) else 0.0,
         folds=options.folds if options.cross_validates else 0,
-        missing=options.missing,
+        missing="drop" if options.missing == "drop" else "indicator",  # An error waits until identifiers are known.
         seed=options.seed,
     )
 

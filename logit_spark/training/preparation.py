@@ -12,7 +12,7 @@ from logit_spark.engine.opening import DRIVER_BYTES, DRIVER_ROWS, Layout, Opened
 from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, LabelError, OptionError
 from logit_spark.features.design import Design
-from logit_spark.features.label import Label, label_key, resolve_label
+from logit_spark.features.label import Label, describe_counts, label_key, resolve_label
 from logit_spark.features.reader import Reader
 from logit_spark.kernels.sums import Sums
 from logit_spark.model.record import Account
@@ -31,7 +31,6 @@ log = logging.getLogger("logit_spark")
 
 _SUSPECT_LEVELS = 1 << 17
 """A possible identifier is tallied this far at first, so that a billion of them cost little."""
-_MOST_RANGES = 50_000
 
 
 @dataclass(frozen=True)
@@ -82,14 +81,16 @@ def prepared(table: Table, options: Options, *, plain: bool = False) -> Iterator
 def _settle_columns(plan: Plan, reader: Reader, sums: Sums, options: Options) -> tuple[Plan, bool]:
     """The plan without its identifiers, and whether the table must be read again under it."""
     missing = tallied(sums, "missing")
-    if missing and options.missing == "error":
-        listing = ", ".join(f"{name!r} ({rows:,} row{'s' * (rows != 1)})" for name, rows in missing.items())
-        raise DataError(f"Values are missing in {listing}. Use missing=indicator or missing=drop, or exclude them.")
     if "label rows" not in sums:
         raise DataError(f"There are no rows to fit{why_rows_went(sums, reader) or ': the table is empty'}.")
     counts = Counts(sums, reader.inputs)
     identifiers = encoding.identifiers(plan, counts)
     plan = plan.without(identifiers)
+    gaps = {each.name: missing[each.name] for each in plan.reader.inputs if each.name in missing}
+    if gaps and options.missing == "error":
+        raise DataError(
+            f"Values are missing in {describe_counts(gaps)}. Use missing=indicator or missing=drop, or exclude them."
+        )
     categories = [each for each in plan.reader.inputs if each.kind == "category"]
     for source in categories:
         encoding.refuse_too_many_levels(source, counts.levels[source.name])
@@ -131,8 +132,7 @@ def _survey(
     center, support = encoding.center_and_support(design, counts)
     class_weights = _class_weights(label, _by_class(label, sums["label weights"]), options)
     encoder = Encoder(design, label, center if center.any() else None, class_weights)
-    may_separate = not plain and (not options.penalizes or 0 in (options.reg_param or ()) or options.penalty_factor)
-    moments = Moments(encoder, reader.folds, bool(may_separate) and design.width < _MOST_RANGES)
+    moments = Moments(encoder, reader.folds)
     moment_bytes = 8 * design.width * (len(class_rows) + 1) * max(reader.folds, 1)
     surveyed = engine.run(Survey(sampler, moments), "sampling and moments", size=int(sample_bytes) + moment_bytes)
     sample = sample or DriverEngine(as_blocks(surveyed["sample"]))
