@@ -1,0 +1,72 @@
+"""Adds rawPrediction, probability and prediction to a DataFrame."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pyspark.ml import classification
+from pyspark.ml.functions import array_to_vector
+from pyspark.ml.wrapper import JavaWrapper
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from logit_spark.features.columns import VECTOR, Input
+from logit_spark.features.design import Design, Group
+from logit_spark.features.factors import Vector
+from logit_spark.scoring.running import as_column
+from logit_spark.scoring.scorer import Scorer
+
+if TYPE_CHECKING:
+    from logit_spark.ml.model import LogisticRegressionModel
+
+OUTPUT_PARAMS = ("rawPredictionCol", "probabilityCol", "predictionCol")
+
+
+def scored_in_jvm(model: LogisticRegressionModel, dataset: DataFrame) -> DataFrame:
+    """By MLlib's own model, given our coefficients: the vectors are in the JVM, and need not leave it."""
+    numbers = model.coefficientMatrix, model.interceptVector, model.numClasses, model._numbers.is_multinomial
+    name = "org.apache.spark.ml.classification.LogisticRegressionModel"
+    twin = classification.LogisticRegressionModel(JavaWrapper._new_java_obj(name, model.uid, *numbers))
+    used = ("featuresCol", "threshold", "thresholds", *OUTPUT_PARAMS)
+    return twin._set(**{name: model.getOrDefault(name) for name in used if model.isSet(name)}).transform(dataset)
+
+
+def scored_in_python(model: LogisticRegressionModel, dataset: DataFrame) -> DataFrame:
+    """For Spark Connect, where the JVM is out of reach."""
+    # Two steps, so that the margin is computed once.
+    scratch = f"margin of {model.uid}"
+    frame, margin = dataset.withColumn(scratch, _margin(model)), F.col(scratch)
+    if model._numbers.is_multinomial:
+        raw, probability = margin, _softmax(margin)
+        prediction = _likeliest(probability, model._given("thresholds"))
+    else:
+        positive = 1 / (1 + F.exp(-margin))
+        raw, probability = F.array(-margin, margin), F.array(1 - positive, positive)
+        prediction = positive > model.getThreshold()
+    columns = array_to_vector(raw), array_to_vector(probability), prediction.cast("double")
+    named = zip(map(model.getOrDefault, OUTPUT_PARAMS), columns, strict=True)
+    return frame.select("*", *(column.alias(name) for name, column in named if name)).drop(scratch)
+
+
+def _margin(model: LogisticRegressionModel) -> Column:
+    name, numbers = model.getFeaturesCol(), model._numbers
+    source = Input(name, "vector", sql=name if "`" in name else f"`{name}`")
+    design = Design((Group(name, (Vector(source, np.zeros(model.numFeatures), ()),)),))
+    estimates = np.column_stack([numbers.intercepts, numbers.matrix, np.zeros(len(numbers.matrix))])
+    return as_column(Scorer(design, estimates, None, "error").margins, {source: VECTOR}, numbers.is_multinomial)
+
+
+def _softmax(margins: Column) -> Column:
+    top = F.array_max(margins)
+    # The top margin may be infinite.
+    odds = F.transform(margins, lambda margin: F.when(margin == top, 1.0).otherwise(F.exp(margin - top)))
+    return F.aggregate(odds, F.lit(0.0), lambda a, b: a + b, lambda total: F.transform(odds, lambda a: a / total))
+
+
+def _likeliest(scores: Column, thresholds: list[float] | None) -> Column:
+    if thresholds:
+        scores = F.zip_with(
+            scores, F.array(*map(F.lit, thresholds)), lambda p, t: F.when(t > 0, p / t).when(p > 0, np.inf)
+        )
+    return F.call_function("array_position", scores, F.array_max(scores)) - 1

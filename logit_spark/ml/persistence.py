@@ -1,0 +1,100 @@
+"""Saves and loads in MLlib's layout, which pipelines and validators expect, through the DataFrame API alone."""
+
+import json
+import os
+import time
+from typing import Any, Self
+
+from pyspark.ml.linalg import DenseMatrix, DenseVector, Matrix, SparseMatrix, SparseVector, Vector
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.functions import lit
+
+from logit_spark.engine.session import plain_errors
+from logit_spark.errors import DataError, ModelFileError, OutputError
+
+
+class Saveable(MLReadable, MLWritable):
+    """Params go in `metadata`, and a model's coefficients in `data`."""
+
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> MLReader:
+        return _Reader(cls)
+
+    def _data(self, spark: SparkSession) -> DataFrame | None:
+        return None
+
+    @classmethod
+    def _restore(cls, spark: SparkSession, data_path: str) -> Self:
+        return cls()
+
+
+class _Writer(MLWriter):
+    def __init__(self, instance: Any) -> None:
+        super().__init__()
+        self._instance = instance
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """MLlib's own overwriting needs the JVM, and deletes all that the folder holds."""
+        instance, spark, kind = self._instance, self.sparkSession, type(self._instance)
+        module = "logit_spark.ml" if kind.__module__.startswith("logit_spark.") else kind.__module__
+        metadata = {
+            "class": f"{module}.{kind.__name__}",
+            "timestamp": round(time.time() * 1000),
+            "sparkVersion": spark.version,
+            "uid": instance.uid,
+            "paramMap": {param.name: value for param, value in instance._paramMap.items()},
+            "defaultParamMap": {param.name: value for param, value in instance._defaultParamMap.items()},
+        }
+        text = spark.range(1, numPartitions=1).select(lit(json.dumps(metadata, default=_encoded)).alias("value"))
+        mode = "overwrite" if self.shouldOverwrite else "errorifexists"
+        try:
+            with plain_errors():
+                text.write.mode(mode).text(f"{path}/metadata")
+                if (data := instance._data(spark)) is not None:
+                    data.coalesce(1).write.mode(mode).parquet(f"{path}/data")
+        except DataError as error:
+            if "PATH_ALREADY_EXISTS" not in str(error):
+                raise
+            raise OutputError(f"{path} exists. Use write().overwrite().save(path) to replace it.") from None
+
+
+class _Reader(MLReader):
+    def __init__(self, kind: Any) -> None:
+        super().__init__()
+        self._kind = kind
+
+    def load(self, path: str | os.PathLike[str]) -> Any:
+        """What MLlib saved loads too."""
+        spark, wanted = self.sparkSession, self._kind.__name__
+        try:
+            with plain_errors():
+                metadata = json.loads(spark.read.text(f"{path}/metadata").collect()[0].value)
+                if metadata["class"].rpartition(".")[2] != wanted:
+                    raise ModelFileError(f"{path} holds a {metadata['class']}, not a {wanted}.")
+                instance = self._kind._restore(spark, f"{path}/data")._resetUid(metadata["uid"])
+                return instance._set(**{name: _decoded(value) for name, value in metadata["paramMap"].items()})
+        except (DataError, ValueError, LookupError) as error:
+            raise ModelFileError(f"{path} is not a saved {wanted}. {error}") from None
+
+
+def _encoded(value: Vector | Matrix) -> dict[str, Any]:
+    """Bounds, in MLlib's JSON."""
+    array = value.toArray()
+    shape = {"numRows": array.shape[0], "numCols": array.shape[1], "isTransposed": True} if array.ndim == 2 else {}
+    return {"type": 1, "values": array.ravel().tolist(), **shape}
+
+
+def _decoded(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    values, is_dense = list(map(float, value["values"])), value["type"] == 1
+    if "numRows" not in value:
+        return DenseVector(values) if is_dense else SparseVector(value["size"], value["indices"], values)
+    rows, columns, is_transposed = value["numRows"], value["numCols"], value["isTransposed"]
+    if is_dense:
+        return DenseMatrix(rows, columns, values, is_transposed)
+    return SparseMatrix(rows, columns, value["colPtrs"], value["rowIndices"], values, is_transposed)
