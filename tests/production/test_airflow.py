@@ -14,6 +14,7 @@ import logit_spark
 
 ROOT = Path(__file__).parents[2]
 AIRFLOW = ROOT / ".venv-airflow/bin"
+ONE_TRY = {"train": 1, "gate": 1, "promote": 1, "score": 1}
 
 pytestmark = [
     pytest.mark.slow,
@@ -57,7 +58,7 @@ def drive(environment, tmp_path):
     return in_airflow
 
 
-def test_a_promotion_a_retry_and_a_rejection(environment, drive, tmp_path, spark):
+def test_a_promotion_a_retry_and_a_rejection(environment, drive, tmp_path, spark, capfd):
     subprocess.run([AIRFLOW / "airflow", "db", "migrate"], env=environment, check=True)
     held_out = spark.range(2000).selectExpr("pmod(xxhash64(id), 5) = 0 as held").toPandas().held
     rng = np.random.default_rng(0)
@@ -73,14 +74,13 @@ def test_a_promotion_a_retry_and_a_rejection(environment, drive, tmp_path, spark
             (tmp_path / folder / f"date={day}").mkdir(parents=True)
             columns.to_parquet(tmp_path / folder / f"date={day}/part.parquet")
 
-    first, second = (drive("run", day) for day in days)
+    assert drive("run", "2025-03-01") == {"state": "success", "tries": ONE_TRY | {"promote": 2}}
+    assert "starting cold" in capfd.readouterr().out
+    assert drive("run", "2025-03-02") == {"state": "success", "tries": ONE_TRY}
+    assert "starting cold" not in capfd.readouterr().out
 
-    assert first == {"state": "success", "tries": {"train": 1, "gate": 1, "promote": 2, "score": 1}}
-    assert second == {"state": "success", "tries": {"train": 1, "gate": 1, "promote": 1, "score": 1}}
     assert [json.loads((tmp_path / f"decisions/{day}.json").read_text())["accepted"] for day in days] == [True, False]
-    promoted, rejected = (logit_spark.load(tmp_path / "candidates" / day) for day in days)
-    assert promoted.options["warm_start"] is None
-    assert rejected.options["warm_start"]
+    promoted = logit_spark.load(tmp_path / "candidates/2025-03-01")
     assert logit_spark.load(tmp_path / "serving").coefficients.equals(promoted.coefficients)
     for day in days:
         scores = pd.read_parquet(tmp_path / f"scores/date={day}").sort_values("customer_id")
