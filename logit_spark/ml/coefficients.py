@@ -1,7 +1,7 @@
 """A model's numbers, in NumPy and in the forms that MLlib gives them."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from pyspark.ml.linalg import DenseMatrix, DenseVector, Matrix, SparseMatrix, SparseVector, Vector
@@ -24,14 +24,15 @@ class Coefficients:
             return DenseMatrix(rows, columns, self.matrix.flatten(), isTransposed=True)
         by_row = rows < columns
         packed = sparse.csr_matrix(self.matrix if by_row else self.matrix.T)
-        return SparseMatrix(rows, columns, packed.indptr, packed.indices, packed.data, isTransposed=int(by_row))
+        # The flag is a number in the matrices that come from the JVM, and is printed as one.
+        return SparseMatrix(rows, columns, packed.indptr, packed.indices, packed.data, cast(bool, int(by_row)))
 
     def ml_vector(self) -> Vector:
         """The one row of a binomial model."""
         return _vector(self.matrix[0], isinstance(self.ml_matrix(), SparseMatrix))
 
     def ml_intercepts(self) -> Vector:
-        return _vector(self.intercepts, 1.5 * (np.count_nonzero(self.intercepts) + 1) < len(self.intercepts))
+        return _vector(self.intercepts, 1.5 * (int(np.count_nonzero(self.intercepts)) + 1) < len(self.intercepts))
 
     def to_frame(self, spark: SparkSession) -> DataFrame:
         """The table that MLlib keeps in a saved model."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -190,9 +191,9 @@ class BinaryLogisticRegressionTrainingSummary(BinaryLogisticRegressionSummary, L
     """The training summary of a model of two classes."""
 
 
-def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+def _ratio(part: ArrayLike, whole: ArrayLike) -> np.ndarray:
     """0 where the whole is 0."""
-    return part / np.where(whole == 0, 1, whole)
+    return np.asarray(part) / np.where(whole == 0, 1, whole)
 
 
 def _f_measure(precision: np.ndarray, recall: np.ndarray, beta: float) -> np.ndarray:

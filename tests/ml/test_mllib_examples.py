@@ -33,3 +33,31 @@ def test_the_docstring_of_mllibs_estimator_holds_for_ours(spark, tmp_path):
     result = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
     assert result.attempted > 40
     assert result.failed == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "family"), [("libsvm", "auto"), ("libsvm", "multinomial"), ("multiclass_classification", "auto")]
+)
+def test_the_guides_examples_give_what_mllib_converges_to(spark, mllib, name, family):
+    """The guide stops MLlib after 10 iterations, short of the optimum that we reach within them."""
+    frame, params = sample(spark, name).cache(), {"regParam": 0.3, "elasticNetParam": 0.8, "family": family}
+    ours = LogisticRegression(maxIter=10, **params).fit(frame)
+    stopped = mllib.LogisticRegression(maxIter=10, **params).fit(frame)
+    converged = mllib.LogisticRegression(maxIter=1000, tol=1e-14, **params).fit(frame)
+    print(
+        name,
+        family,
+        *(m.summary.objectiveHistory[-1] for m in (ours, stopped, converged)),
+        *(m.summary.totalIterations for m in (ours, converged)),
+        *(np.count_nonzero(m.coefficientMatrix.toArray()) for m in (ours, stopped, converged)),
+        ours.summary.accuracy,
+        stopped.summary.accuracy,
+    )
+    assert ours.summary.objectiveHistory[-1] == pytest.approx(converged.summary.objectiveHistory[-1], abs=1e-8)
+    assert ours.summary.objectiveHistory[-1] < stopped.summary.objectiveHistory[-1]
+    mine, expected = ours.coefficientMatrix.toArray(), converged.coefficientMatrix.toArray()
+    np.testing.assert_array_equal(mine == 0, expected == 0)
+    np.testing.assert_allclose(mine, expected, atol=1e-5)
+    assert ours.summary.accuracy == converged.summary.accuracy
+    frame.unpersist()
