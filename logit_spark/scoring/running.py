@@ -59,9 +59,19 @@ def _packed(batches: Batches) -> Batches:
     return (pa.RecordBatch.from_pydict({"parcel": [wire.dumps(batch.columns)]}) for batch in batches)
 
 
+def text_sql(value: str) -> str:
+    """A constant in hexadecimal, which no setting of the parser and no ${variable} can alter."""
+    return f"string(X'{value.encode().hex()}')"
+
+
+def column_sql(*path: str) -> str:
+    """Spark would put a variable in the place of ${...}, even between backticks."""
+    return f"IDENTIFIER({text_sql(quoted(*path))})" if "${" in quoted(*path) else quoted(*path)
+
+
 def source_sql(each: Input) -> str:
     # The line break ends any comment in the user's SQL.
-    return quoted(*each.path) or f"({each.sql}\n)"
+    return column_sql(*each.path) or f"({each.sql}\n)"
 
 
 def as_column(function: RowFunction, types: Types, is_array: bool) -> Column:
@@ -77,7 +87,17 @@ def as_column(function: RowFunction, types: Types, is_array: bool) -> Column:
     hint = Iterator[pa.Array] if has_arrow else Iterator[pd.Series]
     run.__annotations__ = {"batches": hint, "return": hint}
     udf: Any = functions.arrow_udf if has_arrow else functions.pandas_udf
-    return udf(run, "array<double>" if is_array else "double")(*arguments or [functions.lit(0)])
+    return udf(run, "array<double>" if is_array else "double")(*arguments, _row_barrier(list(types)))
+
+
+def _row_barrier(inputs: Sequence[Input]) -> Column:
+    """A spare argument, which Spark computes in a step of its own.
+
+    Spark 4.3 fails if a UDF comes straight after a Parquet scan that has a vector column.
+    """
+    from pyspark.sql.functions import expr
+
+    return expr(f"nullif({source_sql(inputs[0]) if inputs else 0} IS NULL, true)")
 
 
 def _transport(arrow_type: pa.DataType) -> str:

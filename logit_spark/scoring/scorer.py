@@ -23,7 +23,7 @@ Columns = Mapping[Source, Column]
 
 
 def missing_message(each: Input) -> str:
-    return f"Column {each.column!r} has a missing value, which this model does not accept. Fill it, or filter its rows out."
+    return f"Column {each.column!r} has a missing value, which the model does not accept. Fill it, or drop its rows."
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """The table to score: opening it, checking its columns against the model's, and adding ours to it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -17,16 +17,19 @@ from logit_spark.options import ReadOptions
 def open_for_scoring(record: Record, data: Any, options: ReadOptions, added: Iterable[str]) -> Table:
     """The table, read with the model's types. It must not have a column of an `added` name."""
     table = read_table(data, options, like=record.reading)
-    # Spark does not tell names apart by case.
-    fold = str if isinstance(data, pd.DataFrame) else str.casefold
-    present = {fold(name): name for name in table.schema.names}
+    refuse_clash(table.schema.names, added, str if isinstance(data, pd.DataFrame) else str.casefold)
+    return table
+
+
+def refuse_clash(columns: Iterable[str], added: Iterable[str], fold: Callable[[str], str] = str.casefold) -> None:
+    """SQL does not tell names apart by case."""
+    present = {fold(name): name for name in columns}
     for name in added:
         if fold(name) in present:
             raise OptionError(
                 f"The table already has a column {present[fold(name)]!r}. Give the new columns other names with "
                 "prefix, as in prefix='model_' (--prefix model_)."
             )
-    return table
 
 
 def source_types(table: Table, inputs: Sequence[Input]) -> dict[Input, pa.DataType]:

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from logit_spark.engine.session import named_job, plain_errors, quoted
+from logit_spark.engine.session import named_job, plain_errors
 from logit_spark.engine.table import FrameTable, Table, arrow_field
 from logit_spark.features.columns import Input
 from logit_spark.model.record import Record
 from logit_spark.options import ReadOptions
-from logit_spark.scoring.running import Types, as_column, on_driver, source_sql
+from logit_spark.scoring.native import spark_margin
+from logit_spark.scoring.running import Types, as_column, column_sql, on_driver, source_sql
 from logit_spark.scoring.scorer import Scorer
 from logit_spark.scoring.tables import open_for_scoring, source_types, with_pandas_columns
 
@@ -38,7 +39,7 @@ def transform(record: Record, data: Any, read_options: ReadOptions, prefix: str 
     with plain_errors():
         # Two steps, so that the margin is computed once.
         frame = table.frame.select("*", _margin(record, table).alias(names["margin"]))
-        columns = _spark_scores(record, quoted(names.pop("margin")))
+        columns = _spark_scores(record, column_sql(names.pop("margin")))
         return frame.select("*", *(columns[role].alias(name) for role, name in names.items()))
 
 
@@ -75,16 +76,16 @@ def pandas_classes(record: Record, numbers: np.ndarray) -> Any:
     return classes.to_numpy().take(numbers)
 
 
-def spark_classes(record: Record) -> Column:
-    """An array of the label's own values, by class number."""
-    from pyspark.sql.functions import array, lit
+def spark_pick(values: Sequence[Any], position: Column) -> Column:
+    """One of some constants, or null. In ANSI mode, indexing with [] would fail on a null position."""
+    from pyspark.sql.functions import array, get, lit
 
-    return array(*map(lit, record.classes))
+    return get(array(*map(lit, values)), position.cast("int"))
 
 
 def _margin(record: Record, table: Table) -> Column:
     scorer = Scorer.of(record)
-    return as_column(scorer.margins, spark_types(table, scorer.inputs), record.is_multinomial)
+    return spark_margin(scorer, spark_types(table, scorer.inputs))
 
 
 def _pandas_scores(record: Record, table: Table, count: int) -> dict[str, Any]:
@@ -112,7 +113,7 @@ def _spark_scores(record: Record, margin: str) -> dict[str, Column]:
     if record.is_multinomial:
         odds = f"transform({margin}, m -> exp(m - array_max({margin})))"
         probability = f"aggregate({odds}, 0D, (total, o) -> total + o, total -> transform({odds}, o -> o / total))"
-        best = f"int(array_position({margin}, array_max({margin}))) - 1"
+        best = f"array_position({margin}, array_max({margin})) - 1"
     else:
-        probability, best = f"1 / (1 + exp(-{margin}))", f"int({margin} > 0)"
-    return {"probability": expr(probability), "prediction": spark_classes(record)[expr(best)]}
+        probability, best = f"1 / (1 + exp(-{margin}))", f"{margin} > 0"
+    return {"probability": expr(probability), "prediction": spark_pick(record.classes, expr(best))}

@@ -1,0 +1,30 @@
+"""Models that leave the package: SQL, ONNX, MLflow and MLlib."""
+
+from importlib import import_module
+from inspect import signature
+from os import PathLike
+from typing import Any
+
+from logit_spark.errors import OptionError, SetupError, suggestion
+from logit_spark.model.record import Record
+
+# The extra that each format needs, and the package that it brings.
+_FORMATS = {"sql": None, "onnx": ("onnx", "onnx"), "mlflow": ("mlflow", "mlflow"), "mllib": ("spark", "pyspark")}
+
+
+def export(record: Record, to: str, path: str | PathLike | None = None, **settings: Any) -> Any:
+    """Write the model at `path` in another format, or with no path return it. See docs/export.md."""
+    if to not in _FORMATS:
+        raise OptionError(f"There is no export format {to!r}. {suggestion(str(to), _FORMATS)}")
+    if needs := _FORMATS[to]:
+        try:
+            import_module(needs[1])
+        except ImportError:
+            raise SetupError(
+                f'Export to {to} needs {needs[1]}: install logit_spark with its extra, pip install ".[{needs[0]}]"'
+            ) from None
+    write = import_module(f"logit_spark.export.to_{to}").export
+    known = list(signature(write).parameters)[2:]
+    if unknown := [name for name in settings if name not in known]:
+        raise OptionError(f"Export to {to} has no setting {unknown[0]!r}. {suggestion(unknown[0], known)}")
+    return write(record, path, **settings)

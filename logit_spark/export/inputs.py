@@ -1,0 +1,36 @@
+"""What the formats need to know of a model's inputs, with no table to look at."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NoReturn, TypeVar
+
+import numpy as np
+
+from logit_spark.errors import OptionError
+from logit_spark.features.columns import Input
+from logit_spark.model.record import Record
+
+T = TypeVar("T")
+
+
+def refuse(target: str, what: str, way_out: str = "Choose another format, or fit without it.") -> NoReturn:
+    raise OptionError(f"{target} cannot express {what}. {way_out}")
+
+
+def trained_type(record: Record, each: Input) -> str:
+    """boolean, integer, number, text, date or timestamp; other for a field of a struct or a SQL expression."""
+    types = dict(zip(record.reading.get("columns", ()), record.reading.get("types", ()), strict=True))
+    return types.get(each.path[0], "other") if len(each.path) == 1 else "other"
+
+
+def by_number(by_level: Mapping[str, T]) -> dict[float, T]:
+    """The levels of a category of numbers or booleans, as numbers. Whole ones stay exact."""
+    found: dict[float, T] = {}
+    for level, value in by_level.items():
+        with suppress(ValueError):  # The pooled level is no number.
+            text = {"false": "0", "true": "1"}.get(level, level)
+            found[int(text) if text.lstrip("-").isdecimal() else float(text)] = value
+    # A float32 column's 0.1 is spelt 0.1, yet is another number.
+    narrowed = {float(np.float32(key)): value for key, value in found.items() if math.isfinite(key) and key % 1}
+    return {key: value for key, value in narrowed.items() if str(np.float32(key)) in by_level} | found

@@ -1,0 +1,29 @@
+"""What MLflow imports to load an exported model. It is code beside model.json: there is no pickle."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from logit_spark.model.file import loads
+from logit_spark.model.record import Record
+from logit_spark.options import ReadOptions
+from logit_spark.scoring.transform import output_names, transform
+
+_PREFIX = "logit_spark/"  # Keeps the scores clear of an input named margin.
+
+
+@dataclass(frozen=True)
+class Predictor:
+    record: Record
+
+    def predict(self, rows: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+        """The margin, probability and prediction of each row."""
+        scored = transform(self.record, rows, ReadOptions(), _PREFIX)
+        return scored.iloc[:, rows.shape[1] :].set_axis(list(output_names(self.record)), axis=1)
+
+
+def _load_pyfunc(folder: str) -> Predictor:
+    path = Path(folder, "model.json")
+    return Predictor(loads(path.read_bytes(), str(path)))

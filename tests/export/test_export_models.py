@@ -1,0 +1,119 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from pyspark.ml.classification import LogisticRegressionModel
+from pyspark.ml.linalg import Vectors
+
+import logit_spark
+from logit_spark.engine.session import is_connect
+from logit_spark.errors import SetupError
+from tests.scoring import awkward
+from tests.scoring.awkward import assert_same_scores
+
+
+@pytest.fixture
+def vectors(t):
+    return pd.DataFrame({"v": list(t[["x1", "x2"]].to_numpy()), "y": t.y, "kind": t.index % 3})
+
+
+def in_onnxruntime(model, rows, path):
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    onnx.checker.check_model(model.export("onnx", path), full_check=True)
+    session, feeds = runtime.InferenceSession(path), {}
+    for wanted in session.get_inputs():
+        column = rows[wanted.name]
+        if pd.api.types.is_datetime64_any_dtype(column):
+            column = (column - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+        is_text = wanted.type == "tensor(string)"
+        feeds[wanted.name] = column.fillna("(missing)").to_numpy(object) if is_text else awkward.matrix(column)
+    outputs = {
+        each.name: list(values) for each, values in zip(session.get_outputs(), session.run(None, feeds), strict=True)
+    }
+    return pd.DataFrame(outputs).replace({"prediction": {"(missing)": None}})
+
+
+@pytest.mark.parametrize("name", awkward.WITHOUT_SPARK)
+def test_onnx(tmp_path, name):
+    model, rows = awkward.model(name), awkward.new_rows()
+    assert_same_scores(in_onnxruntime(model, rows, str(tmp_path / "model.onnx")), model.transform(rows))
+
+
+def test_onnx_of_vectors_with_missing_entries(tmp_path, vectors):
+    vectors["v"] = [np.array([np.nan, v[1]]) if row % 9 == 0 else v for row, v in enumerate(vectors.v)]
+    model = logit_spark.fit(vectors, label="y", features=["v"])
+    assert_same_scores(in_onnxruntime(model, vectors, str(tmp_path / "model.onnx")), model.transform(vectors))
+
+
+@pytest.mark.parametrize(("label", "family"), [("y", "binomial"), ("kind", "multinomial")])
+def test_mllib(spark, tmp_path, vectors, label, family):
+    if is_connect(spark) and spark.version < "4":
+        pytest.skip("MLlib runs under Spark Connect from 4.0")
+    model = logit_spark.fit(vectors, label=label, family=family, features=["v"])
+    model.export("mllib", tmp_path / "mllib")
+    frame, expected = spark.createDataFrame([(Vectors.dense(v),) for v in vectors.v], ["v"]), model.transform(vectors)
+    loaded = LogisticRegressionModel.load(str(tmp_path / "mllib"))
+    for exported in [loaded] if is_connect(spark) else [loaded, model.export("mllib")]:
+        scored = exported.transform(frame).collect()
+        probability = np.array([row.probability for row in scored])[:, slice(None) if model.is_multinomial else 1]
+        np.testing.assert_allclose(probability, awkward.matrix(expected.probability), atol=1e-12)
+        assert [row.prediction for row in scored] == expected.prediction.tolist()
+
+
+def test_what_a_format_cannot_express_is_named(vectors):
+    pytest.importorskip("onnx")
+    for model, to, message in [
+        (awkward.model("hinge"), "mllib", "the column 'x'"),
+        (awkward.model("hashed"), "onnx", "the hashed column 'plan'"),
+        (logit_spark.fit(vectors, label="y", features=["v"]), "sql", "the vector column 'v'"),
+        (logit_spark.fit(vectors, label="y", features=["v"], offset="kind"), "mllib", "the offset 'kind'"),
+    ]:
+        with pytest.raises(logit_spark.LogitSparkError, match=message):
+            model.export(to)
+
+
+@pytest.mark.parametrize("to", ["onnx", "mlflow"])
+def test_a_missing_extra_is_named(monkeypatch, to):
+    monkeypatch.setitem(sys.modules, to, None)
+    with pytest.raises(SetupError, match=rf"\.\[{to}\]"):
+        awkward.model("hinge").export(to)
+
+
+@pytest.fixture
+def mlflow(monkeypatch, tmp_path):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/runs.db")
+    monkeypatch.chdir(tmp_path)
+    return pytest.importorskip("mlflow")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["plain", "multinomial"])
+def test_mlflow_folder_scores_in_a_process_with_no_spark(mlflow, tmp_path, name):
+    model, rows = awkward.model(name), awkward.new_rows()
+    model.export("mlflow", tmp_path / "model")
+    assert not list(tmp_path.rglob("*.pkl")) and list(tmp_path.rglob("report.html"))
+    rows.astype({"size": float, "flag": float}).assign(seen=rows.seen.dt.tz_localize(None)).to_parquet("rows.parquet")
+    script = (
+        "import sys; sys.modules['pyspark'] = None; import mlflow.pyfunc, pandas;"
+        "mlflow.pyfunc.load_model('model').predict(pandas.read_parquet('rows.parquet')).to_parquet('scores.parquet');"
+        "assert '/model/code/' in sys.modules['logit_spark'].__file__"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert_same_scores(pd.read_parquet("scores.parquet"), model.transform(rows))
+
+
+@pytest.mark.slow
+def test_mlflow_run_has_parameters_metrics_report_and_signature(mlflow, t):
+    pytest.importorskip("alembic")
+    model = logit_spark.fit(t, label="y", reg_param=0.25, validation=0.3)
+    info = model.export("mlflow")
+    run = mlflow.get_run(info.run_id)
+    assert run.info.status == "FINISHED" and "0.25" in run.data.params["reg_param"]
+    assert run.data.metrics["validation_auc"] == model.validation.auc
+    assert "model_report/report.html" in [
+        each.path for each in mlflow.MlflowClient().list_artifacts(info.run_id, "model_report")
+    ]
+    assert info.signature.inputs.input_names() == ["x1", "x2"]
