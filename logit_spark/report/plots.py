@@ -90,7 +90,8 @@ class Plots:
         with _axes(title, "per unit of the term", size=(9.6, 1.1 + 0.21 * len(table)), left=margin) as axes:
             colours = [_AMBER if note else _BLUE for note in notes]
             axes.axvline(0, color=_GREY, linewidth=0.8)
-            axes.hlines(places, table["ci_low"], table["ci_high"], colors=colours)
+            has_interval = table["ci_low"].notna().to_numpy()
+            axes.hlines(places[has_interval], table["ci_low"][has_interval], table["ci_high"][has_interval], _BLUE)
             axes.scatter(table["estimate"], places, s=18, c=colours, zorder=3)
             axes.set_yticks(places, labels)
             axes.set_ylim(-0.7, len(table) - 0.3)
@@ -129,7 +130,7 @@ class Plots:
         return _plot(axes)
 
     def convergence(self) -> Plot:
-        with _axes("Convergence", "iteration", "objective") as axes:
+        with _axes("Convergence", "iteration", "objective", left=0.9) as axes:
             axes.plot(self._record.convergence.history, marker="o", markersize=3)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
             axes.yaxis.set_major_formatter("{x:.5g}")

@@ -1,5 +1,6 @@
 """The last step of a fit: metrics, a baseline for drift, and a look for leaks."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,8 @@ from logit_spark.stats.metrics import Measure, scores_of
 
 # Looking at columns one by one gets this many cells, in at least and at most these many rows.
 _CELLS, _LEAST_ROWS, _MOST_ROWS = 400_000, 2_000, 20_000
+_LEAST_SAMPLE = 200
+"""A smaller sample of a larger table would mislead more than it tells."""
 
 
 def assess(
@@ -26,21 +29,23 @@ def assess(
     """The JSON for `record.assessment`, and what deserves attention. `sample` holds all or some training rows."""
     margins = partial(margins_of, Scorer.of(record))
     measure = Measure(margins, len(record.estimates), record.label.classes_of)
-    sums = sample.run(measure, "training metrics")
-    training = Evaluation.of(record, sums, measure.rankings(sums, sample.run), from_sample=not is_whole)
+    blocks = [rows for rows in sample.blocks if not rows.held_out]
+    assessment, findings, baseline = dict[str, Any](), [], None
 
-    rows = _few_rows(record, [rows for rows in sample.blocks if not rows.held_out])
-    watched = Watched.of(record.design, record.estimates, rows)
-    baseline = Baseline.of(watched, rows, scores_of(margins(rows)), record.account.rows_used)
-    assessment = {"training": training.to_dict(), "baseline": as_json(baseline.to_dict())}
-    findings = _leaks(suspicious_columns(watched, rows, record.label.classes_of(rows)))
+    if is_whole or sum(map(len, blocks)) >= _LEAST_SAMPLE:
+        sums = sample.run(measure, "training metrics")
+        training = Evaluation.of(record, sums, measure.rankings(sums, sample.run), from_sample=not is_whole)
+        rows = _few_rows(record, blocks)
+        watched = Watched.of(record.design, record.estimates, rows)
+        baseline = Baseline.of(watched, rows, scores_of(margins(rows)), record.account.rows_used)
+        assessment = {"training": training.to_dict(), "baseline": as_json(baseline.to_dict())}
+        findings = _leaks(suspicious_columns(watched, rows, record.label.classes_of(rows)))
 
     if held_out := record.account.rows_held_out:
-        run = partial(engine.run, held_out=True)
-        measure = Measure(margins, measure.outputs, measure.classes_of, baseline)
-        sums = run(measure, "evaluating held-out rows", size=measure.size(held_out))
-        drift = baseline.compare(sums["drift"], sums["rows"], record.classes)
-        validation = Evaluation.of(record, sums, measure.rankings(sums, run), _tables={"drift": drift})
+        run, measure = partial(engine.run, held_out=True), replace(measure, baseline=baseline)
+        sums = run(measure, "evaluating held-out rows", size=measure.size(held_out // engine.partitions))
+        tables = {"drift": baseline.compare(sums["drift"], sums["rows"], record.classes)} if baseline else {}
+        validation = Evaluation.of(record, sums, measure.rankings(sums, run), _tables=tables)
         assessment["validation"] = validation.to_dict()
         findings += validation.findings
     return assessment, findings

@@ -1,7 +1,6 @@
 """Evaluates a model on a table."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
@@ -10,25 +9,30 @@ from typing import Any
 import numpy as np
 
 from logit_spark.engine.opening import Layout, open_table
+from logit_spark.engine.session import plain_errors
 from logit_spark.engine.table import FrameTable, Table
 from logit_spark.errors import DataError, OptionError
 from logit_spark.features.columns import Input
 from logit_spark.features.label import label_key, resolve_label
 from logit_spark.features.rows import Rows
+from logit_spark.io.columns import Columns
 from logit_spark.io.sources import read_table
 from logit_spark.model.record import Record
 from logit_spark.options import LabelOptions
 from logit_spark.scoring.assessment import assess, stored
 from logit_spark.scoring.measuring import MarginReader, named_classes
+from logit_spark.scoring.native import spark_margin_sql
 from logit_spark.scoring.results import Evaluation
 from logit_spark.scoring.scorer import Scorer
-from logit_spark.scoring.shortcut import with_numbers_in_spark
 from logit_spark.scoring.tables import source_types
+from logit_spark.scoring.transform import spark_types
 from logit_spark.stats.drift import Baseline
 from logit_spark.stats.metrics import Measure
-from logit_spark.training.columns import Columns
 
 __all__ = ["Evaluation", "assess", "evaluate", "stored"]
+
+_LEAST_SPARED = 16
+"""With fewer columns than this, a second pass for drift costs more than sending them all at once."""
 
 
 @dataclass(frozen=True)
@@ -47,20 +51,30 @@ def evaluate(record: Record, data: Any, options: LabelOptions) -> Evaluation:
         raise OptionError("A multinomial model has no positive or negative class.")
     table = read_table(data, options, categorical=[options.label or record.label.input.name], like=record.reading)
     scorer, columns = Scorer.of(record), Columns(table)
-    types = source_types(table, scorer.inputs)
+    source_types(table, scorer.inputs)
     if options.where:
         columns.check_condition(options.where, "where")
     weight = record.weight if record.weight and _has(columns, record.weight) else None
     job = _Job(record, table, options, _labels(record, columns, options), weight)
-    baseline = Baseline.from_dict(record.assessment["baseline"], record.design, record.account.rows_used)
+    kept = record.assessment.get("baseline")
+    baseline = Baseline.from_dict(kept, record.design, record.account.rows_used) if kept else None
 
     comes_from_spark = isinstance(table, FrameTable) or options.where or (job.labels and job.labels.input.sql)
-    if job.labels and comes_from_spark and (summed := with_numbers_in_spark(scorer, types)):
-        # The sum cannot say which column is at fault. Reading the columns themselves, below, names it.
-        with suppress(DataError):
-            if (quick := job.run(summed, None)).has_labels:
-                return replace(quick, _find_drift=lambda: job.run(scorer, baseline, ranks=False).drift)
+    summed = _summed_in_spark(scorer, table) if job.labels and comes_from_spark else None
+    if summed and (quick := job.run(summed, None)).has_labels:
+        return replace(quick, _find_drift=lambda: job.run(scorer, baseline, ranks=False).drift)
     return job.run(scorer, baseline)
+
+
+def _summed_in_spark(scorer: Scorer, table: Table) -> Scorer | None:
+    """The same margins with most columns folded into a SQL offset, if that spares enough of them the way to Python."""
+    if len(scorer.estimates) > 1 or len(scorer.inputs) < _LEAST_SPARED:
+        return None
+    with plain_errors():
+        split = spark_margin_sql(scorer, spark_types(table, scorer.inputs))
+    if split is None or len(scorer.inputs) - len(split[1].inputs) < _LEAST_SPARED:
+        return None
+    return replace(split[1], offset=Input("margin", "number", sql=split[0]))
 
 
 @dataclass(frozen=True)

@@ -131,6 +131,7 @@ class Baseline:
 
     def compare(self, counts: Sums, rows: int, classes: tuple[Any, ...]) -> dict[str, list]:
         """The columns of the drift table: the score first, then the inputs from most to least changed."""
+        rows = min(rows, self.training_rows)
         names = [SCORE] if len(self.scores.shares) == 1 else [f"(score of {value})" for value in classes]
         scores = map(_compared, names, self.scores.shares, counts["scores"], [rows] * len(names))
         pairs = [(name, shares, counts["levels"][name]) for name, (_, shares) in self._level_bins.items()]

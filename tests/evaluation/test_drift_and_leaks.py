@@ -1,13 +1,16 @@
 """Drift against the training rows, and columns that give the label away."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import logit_spark
+from logit_spark.engine.engines import DriverEngine
 from logit_spark.errors import OptionError
+from logit_spark.scoring.evaluation import assess
 
 
 def customers(seed, count=4000):
@@ -118,6 +121,12 @@ def test_a_leak_is_named(leak, positives):
     found = messages(logit_spark.fit(table, "y", reg_param=0.01), "leak")
     assert "after (AUC" in found
     assert "age" not in found
+
+
+def test_an_empty_sample_leaves_no_baseline(model):
+    assessment, findings = assess(model, DriverEngine([]), False, DriverEngine([]))
+    evaluation = replace(model, assessment=assessment).evaluate(customers(1))
+    assert (findings, evaluation.drift, evaluation.auc) == ([], None, model.evaluate(customers(1)).auc)
 
 
 def test_an_honest_model_has_no_findings(model):
