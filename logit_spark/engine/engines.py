@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import shutil
 import time
 import uuid
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING
 from tqdm.auto import tqdm
 
 from logit_spark.engine import tree, wire, worker
-from logit_spark.engine.session import named_job, plain_errors, setting
+from logit_spark.engine.session import named_job, plain_errors, setting, task_slots
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.worker import Allowance, Handle, Operation, Source
 from logit_spark.errors import DataChangedError
@@ -57,7 +58,8 @@ class SparkEngine(Engine):
     def __init__(self, frame: DataFrame, source: Source, depth: int | None = None) -> None:
         self._frame, self._source, self._depth = frame, source, depth
         self._spark = frame.sparkSession
-        self._token = ""
+        # It names the fit's folders, and keeps Spark from sharing cached handles between two identical fits.
+        self._token = uuid.uuid4().hex
         self._staged: DataFrame | None = None
         self._handles: list[Handle] = []
         self._fingerprint: tuple[int, int] | None = None
@@ -66,10 +68,8 @@ class SparkEngine(Engine):
 
     def start(self, first: Operation, allowance: Allowance) -> Sums:
         """The first pass: stage the rows, and run `first` over them on the way."""
-        # A fresh token also keeps Spark from sharing cached handles between two identical fits.
-        self._token = uuid.uuid4().hex
         with plain_errors(), named_job(self._spark, "reading the table"):
-            encrypted = setting(self._spark, "spark.io.encryption.enabled") == "true"
+            encrypted = str(setting(self._spark, "spark.io.encryption.enabled")).strip().lower() == "true"
             results = None if encrypted else _persisted(self._staging(first, self._token, allowance))
             self._staged, self.mode = results, "streamed" if results is None else "staged"
             if results is None:
@@ -78,12 +78,10 @@ class SparkEngine(Engine):
             rows = results.where(f"shard = '{worker.ATTACHED}'").collect()
             self._handles = [wire.loads(row.handle) for row in rows if row.handle]
             self.partitions = 1 + max((handle.slot for handle in self._handles), default=0)
-            sums = tree.assemble(tree.Piece("", *row[1:4]) for row in rows if not row.handle)
-            if size := max((handle.result_bytes for handle in self._handles), default=0):
-                if self._staged is None:
-                    self._count("reading the table")
-                rest = results.where(f"shard != '{worker.ATTACHED}'").drop("handle")
-                merge(sums, tree.total(rest, self.partitions, size, self._depth))
+            if all(handle.is_attached for handle in self._handles):
+                sums = tree.assemble(tree.Piece("", *row[1:4]) for row in rows if not row.handle)
+            else:
+                sums = self._total_of_first(results)
         self._check(sums)
         if self._staged is not None and not all(handle.file for handle in self._handles):
             log.warning("An executor's local disk did not take the staged rows, so each pass reads the source.")
@@ -117,6 +115,13 @@ class SparkEngine(Engine):
         stage = on_workers(partial(self._source.stage, first, token, allowance))
         return self._frame.mapInArrow(stage, worker.STAGED_SCHEMA)
 
+    def _total_of_first(self, results: DataFrame) -> Sums:
+        """All the results, those already collected too: a second read may deal the rows to other partitions."""
+        if self._staged is None:
+            self._count("reading the table")
+        pieces = results.where("handle is null").drop("handle").replace(worker.ATTACHED, "", ["shard"])
+        return tree.total(pieces, self.partitions, max(handle.result_bytes for handle in self._handles), self._depth)
+
     def _handle_rows(self, condition: str = "true") -> DataFrame:
         assert self._staged is not None
         return self._staged.where(f"handle is not null and {condition}").select("handle")
@@ -146,7 +151,7 @@ class SparkEngine(Engine):
             log.warning("Staged rows keep getting lost, so each pass now reads the source.")
         else:
             log.warning("Some staged rows were lost; staging the table again.")
-            self.start(_nothing, Allowance(1, 0, 0))
+            self.start(worker.nothing, Allowance(1, 0, 0))
 
     def _check(self, sums: Sums) -> None:
         _raise_errors(sums)
@@ -159,18 +164,22 @@ class SparkEngine(Engine):
             )
 
     def _unstage(self) -> None:
-        if self._staged is None:
+        # After a restaging, an executor that was busy then may still hold the earlier copy.
+        if self._staged is None and not self._restagings:
             return
         folders = {Path(handle.file.path).parent for handle in self._handles if handle.file}
-        on_this_machine = folders and all(folder.exists() for folder in folders) and not self._restagings
+        all_known = folders and all(handle.file for handle in self._handles) and not self._restagings
+        on_this_machine = all_known and all(map(os.path.exists, folders))
         # Cleaning up must not hide the error that led here. What it misses expires.
         with suppress(Exception), named_job(self._spark, "removing staged rows"):
-            self._staged.unpersist()
+            if self._staged is not None:
+                self._staged.unpersist()
             for folder in folders:
                 shutil.rmtree(folder, ignore_errors=True)
             if not on_this_machine:
                 # Not over the handles, which Spark would stage again if they were lost or never finished.
-                tasks = self._spark.range(0, 2 * self.partitions + 2, 1, 2 * self.partitions + 2)
+                count = max(2 * self.partitions + 2, task_slots(self._spark) or 0)
+                tasks = self._spark.range(0, count, 1, count)
                 tasks.mapInArrow(on_workers(partial(worker.sweep, self._token)), "id long").collect()
         self._staged, self.mode = None, "streamed"
 
@@ -182,10 +191,6 @@ def _persisted(frame: DataFrame) -> DataFrame | None:
     except Exception as error:  # Each platform refuses with its own kind of error.
         log.info("This Spark cannot persist (%s), so each pass reads the source.", type(error).__name__)
         return None
-
-
-def _nothing(blocks: object) -> Sums:
-    return {}
 
 
 def _fingerprint(sums: Sums) -> tuple[int, int]:

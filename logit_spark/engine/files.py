@@ -16,6 +16,7 @@ from logit_spark.engine import wire
 from logit_spark.features.rows import Rows
 
 _PREFIX = "logit_spark-"
+_ANY_TOKEN = "[0-9a-f]" * 32  # The temporary folder may hold a user's logit_spark-1.0 too.
 _EXPIRY_SECONDS = 24 * 3600
 
 
@@ -88,7 +89,7 @@ def remove_staged(token: str) -> None:
 
 def _remove_expired(roots: list[Path]) -> None:
     """No job is sure to reach every executor, so later fits clear what earlier ones missed."""
-    for folder in (folder for root in roots for folder in root.glob(f"{_PREFIX}*")):
+    for folder in (folder for root in roots for folder in root.glob(f"{_PREFIX}{_ANY_TOKEN}")):
         with suppress(OSError):
             if time.time() - folder.stat().st_mtime > _EXPIRY_SECONDS:
                 shutil.rmtree(folder)

@@ -7,8 +7,8 @@ import json
 import zlib
 from collections.abc import Callable, Iterator
 from functools import cache
-from importlib.abc import Traversable
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Any
 
 from logit_spark.engine import wire

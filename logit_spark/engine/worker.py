@@ -28,6 +28,7 @@ class Handle:
     slot: int
     file: StagedFile | None
     result_bytes: int
+    is_attached: bool
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ class Allowance:
 def all_blocks(blocks: Iterator[Rows]) -> Sums:
     """The operation that brings the rows to the driver."""
     return {"rows": list(blocks)}
+
+
+def nothing(blocks: Iterator[Rows]) -> Sums:
+    """The operation of a pass that only stages."""
+    return {}
 
 
 def run_over(operation: Operation, blocks: Iterable[Rows], held_out: bool) -> Sums:
@@ -102,7 +108,7 @@ class Source:
         is_small = size <= allowance.result_bytes(slot) and not any(piece.shard for piece in pieces)
         for piece in pieces:
             yield _with_handle(piece._replace(shard=ATTACHED) if is_small else piece, None)
-        handle = Handle(slot, writer.finish(), 0 if is_small else size)
+        handle = Handle(slot, writer.finish(), size, is_small)
         yield _with_handle(tree.Piece(ATTACHED, slot, -1, b""), wire.dumps(handle))
 
     def stream(self, operation: Operation, held_out: bool, batches: Batches) -> Batches:
