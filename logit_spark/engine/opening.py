@@ -86,20 +86,21 @@ def open_table(table: Table, reader: Reader, first: Operation, layout: Layout) -
 
 def select_inputs(table: Table, inputs: Sequence[Input], where: str | None = None) -> DataFrame:
     """Only these sources, in order and under plain names, because Arrow UDFs send every column, unquoted."""
-    from pyspark.sql.functions import col, unwrap_udt
+    from pyspark.sql.functions import col, expr, unwrap_udt
 
+    # Names go to `select` and not into SQL, where Spark would expand ${...}. The line break ends any comment.
+    columns = [quoted(*each.path) or expr(f"({each.sql}\n)") for each in inputs]
+    names = [f"c{position}" for position in range(len(inputs))]
+    frame = (table.frame.where(where) if where else table.frame).select(columns).toDF(*names)  # type: ignore[arg-type]
     types = {path: field.type for column in table.schema for path, field in leaves(column)}
-    expressions, vectors = [], {}
-    for position, each in enumerate(inputs):
-        # The line break ends any comment in the user's SQL.
-        expression, arrow_type = quoted(*each.path) or f"({each.sql}\n)", types.get(each.path, pa.null())
+    converted = {}
+    for name, each in zip(names, inputs, strict=True):
+        arrow_type = types.get(each.path, pa.null())
         if pa.types.is_decimal(arrow_type) and each.kind == "number":
-            expression = f"double({expression})"
+            converted[name] = col(name).cast("double")
         elif is_vector(arrow_type):
-            vectors[f"c{position}"] = unwrap_udt(col(f"c{position}"))
-        expressions.append(f"{expression} as c{position}")
-    frame = (table.frame.where(where) if where else table.frame).selectExpr(*expressions)
-    return frame.withColumns(vectors) if vectors else frame
+            converted[name] = unwrap_udt(col(name))
+    return frame.withColumns(converted) if converted else frame
 
 
 def _partitioned(frame: DataFrame, reader: Reader, partitions: int | None, slots: int | None) -> DataFrame:

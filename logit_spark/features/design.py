@@ -81,7 +81,7 @@ class Design:
         dense: list[tuple[np.ndarray, np.ndarray]] = [(np.ones((1, len(rows))), np.zeros(1, np.intp))]
         dense.append(self._plain_numbers(rows))
         parts: list[Part] = []
-        for group, span in self.spans:
+        for group, span in self._others:
             if isinstance(group.only, Vector):
                 entries, flags = group.only.entries_and_flags(rows)
                 columns = slice(span.start, span.stop - len(flags))
@@ -89,9 +89,13 @@ class Design:
                 dense.append((flags, np.arange(columns.stop, span.stop)))
             elif isinstance(group.only, Coded):
                 parts.append(OneHot(group.only.codes(rows), group.only.size, span))
-            elif not isinstance(group.only, Number):
+            else:
                 _add_product(group, span, rows, dense, parts)
         return Block([_stacked(dense, center), *parts], len(rows), self.width)
+
+    @cached_property
+    def _others(self) -> list[tuple[Group, slice]]:
+        return [(group, span) for group, span in self.spans if not isinstance(group.only, Number)]
 
     @cached_property
     def _numbers(self) -> tuple[list[str], np.ndarray, np.ndarray]:

@@ -12,6 +12,10 @@ from logit_spark.kernels.block import Block
 
 _MOST_CELLS = 2_000_000
 
+# Once it has freed a large buffer, glibc reuses those of a block's size. Until then it takes fresh pages from the
+# kernel for each, which costs more than the arithmetic.
+np.empty(31 << 20, np.uint8)
+
 
 @dataclass(frozen=True)
 class Cases:

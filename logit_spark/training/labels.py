@@ -34,9 +34,9 @@ def with_label_column(data: Any, options: LabelOptions, name: str | None) -> Dat
 
     with plain_errors():
         frame = table.frame.where(options.where) if options.where else table.frame
-        from pyspark.sql.functions import expr, lit, when
+        from pyspark.sql.functions import col, expr, lit, when
 
-        raw = expr(quoted(*reader.label.path) or f"({reader.label.sql}\n)")
+        raw = expr(f"({reader.label.sql}\n)") if reader.label.sql else col(quoted(*reader.label.path))
         # Spark spells numbers in its own way, so they are compared as numbers, in the column's own type.
         raw_type = frame.select(raw).schema[0].dataType if value_type == "number" else "string"
         spellings: list[list] = [[], []]

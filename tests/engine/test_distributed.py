@@ -124,13 +124,17 @@ def test_sorted_skewed_and_scattered_rows_give_the_same_model(spark, t):
 
 @core
 def test_spark_types_and_awkward_names(spark, t):
-    names = {"x1": "a.b", "x2": "unit `price`"}
-    frame = spark.createDataFrame(t.round(3)).selectExpr(
-        "cast(x1 as decimal(9, 3)) as `a.b`",
-        "float(x2) as `unit ``price```",
-        "named_struct('n', smallint(abs(x1 * 1000) % 7), 'm', map(1, 2)) as features",
-        "timestamp_seconds(int(abs(x2 * 1000) % 2) * 7200) as at",
-        "y = 1 as label",
+    names = {"x1": "a.b", "x2": "unit `price` ${x}"}
+    frame = (
+        spark.createDataFrame(t.round(3))
+        .selectExpr(
+            "cast(x1 as decimal(9, 3)) as `a.b`",
+            "float(x2) as x2",
+            "named_struct('n', smallint(abs(x1 * 1000) % 7), 'm', map(1, 2)) as features",
+            "timestamp_seconds(int(abs(x2 * 1000) % 2) * 7200) as at",
+            "y = 1 as label",
+        )
+        .withColumnRenamed("x2", names["x2"])
     )
     plain = t.round(3).astype({"x2": "float32"}).rename(columns=names | {"y": "label"})
     extra = frame.selectExpr("features.n as `features.n`", "if(unix_seconds(at) = 0, 0, 2) as `at.hour`").toPandas()
@@ -141,7 +145,7 @@ def test_spark_types_and_awkward_names(spark, t):
 
 
 def test_an_unused_column_never_reaches_python(spark, t):
-    frame = spark.createDataFrame(t).withColumn("essay", F.expr("string(raise_error(string(x1)))"))
+    frame = spark.createDataFrame(t).repartition(2).withColumn("essay", F.expr("string(raise_error(string(x1)))"))
     assert_same_model(logit_spark.fit(frame, label="y", exclude=["essay"]), logit_spark.fit(t, label="y"))
 
 
@@ -169,7 +173,8 @@ def test_the_pilot_copes_with_rare_positives_levels_and_flags(spark):
 def test_redundancy_and_separation_are_verified_on_all_rows(spark, mixed):
     rare = mixed.index < 12
     table = mixed[["a", "d", "y"]].assign(twin=mixed.a, v=mixed.d + rare * (2 * mixed.y - 1))
-    table["nearly"] = mixed.a + mixed.index.isin([20, 21, 22, 23])  # A copy of `a` in most samples.
+    two_of_each_class = mixed[20:].groupby("y").head(2).index
+    table["nearly"] = mixed.a + mixed.index.isin(two_of_each_class)  # A copy of `a` in most samples.
     model = logit_spark.fit(spark.createDataFrame(table), label="y", sample_rows=300)
     assert model.coefficients.note.tolist() == ["", "", "separated", "redundant", "separated", ""]
     assert_same_model(model, logit_spark.fit(table, label="y"), rtol=1e-3)
