@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import SupportsFloat
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from logit_spark.scoring.scorer import Scorer, missing_message
 _TERMS_PER_BRACKET, _MOST_BRACKETS = 10, 50
 
 
-def double(value: float) -> str:
+def double(value: SupportsFloat) -> str:
     """With an exponent, or engines would take it for a decimal."""
     text = repr(float(value))
     text += "" if "e" in text else "e0"
@@ -88,7 +89,7 @@ class Algebra(ABC):
 
     def _product(self, factors: Sequence[Factor], coefficients: np.ndarray) -> str:
         if not factors:
-            return double(float(coefficients))
+            return double(coefficients)
         factor, rest = factors[0], [self._product(factors[1:], each) for each in coefficients]
         each = factor.input
         match factor:

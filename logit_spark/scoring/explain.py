@@ -1,10 +1,7 @@
-"""Reason codes: what each column adds to a row's margin, against the average training row."""
+"""Adds reason codes to a table: the columns that contribute most to each row's margin."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import dataclass
-from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +13,9 @@ from logit_spark.engine.table import Table
 from logit_spark.errors import OptionError
 from logit_spark.model.record import Record
 from logit_spark.options import ReadOptions
+from logit_spark.scoring.contributions import Explainer
 from logit_spark.scoring.running import as_column, on_driver
-from logit_spark.scoring.scorer import Columns, Scorer
+from logit_spark.scoring.scorer import Scorer
 from logit_spark.scoring.tables import open_for_scoring, source_types, with_pandas_columns
 from logit_spark.scoring.transform import pandas_classes, spark_pick, spark_types
 
@@ -25,54 +23,11 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-@dataclass(frozen=True, eq=False)
-class _Explainer:
-    scorer: Scorer
-    means: np.ndarray
-    top: int | None
-
-    @cached_property
-    def _columns(self) -> dict[str, tuple[Scorer, np.ndarray]]:
-        """Each column's share of the model, and its mean effect on each output."""
-        spans = defaultdict(list)
-        for group, span in self.scorer.design.spans:
-            spans[group.name].append((group, self.scorer.estimates[:, span] @ self.means[span]))
-        return {
-            name: (self.scorer.part(group for group, _ in own), np.sum([effect for _, effect in own], axis=0))
-            for name, own in spans.items()
-        }
-
-    @property
-    def reasons(self) -> list[str]:
-        return [*self._columns, *([self.scorer.offset.name] if self.scorer.offset else [])]
-
-    @property
-    def shown(self) -> int:
-        return min(self.top or len(self.reasons), len(self.reasons))
-
-    def __call__(self, columns: Columns, count: int) -> np.ndarray:
-        """For each row: the output explained, its base, then each reason's number and contribution in turn."""
-        rows, effects = self.scorer.read(columns, count), self._columns.values()
-        bases = self.scorer.estimates[:, 0] + sum(mean for _, mean in effects)
-        shares = np.empty((len(self.reasons), len(bases), count))
-        for share, (part, mean) in zip(shares, effects, strict=False):
-            share[:] = part.products(rows) - mean[:, None]
-        if rows.offset is not None:
-            shares[-1] = rows.offset
-        output = (bases[:, None] + shares.sum(axis=0)).argmax(axis=0)
-        contributions = shares[:, output, np.arange(count)].T
-        order = np.argsort(-np.abs(contributions), axis=1, kind="stable")[:, : self.shown]
-        pairs = np.dstack([order, np.take_along_axis(contributions, order, axis=1)]).reshape(count, 2 * self.shown)
-        result = np.column_stack([output, bases[output], pairs])
-        result[self.scorer.unscored(rows)] = np.nan
-        return result
-
-
 def explain(record: Record, data: Any, read_options: ReadOptions, top: int | None = 3, prefix: str = "") -> Any:
     """Add base, then reason_1, contribution_1 and so on, the largest contribution of either sign first."""
     if top is not None and not (isinstance(top, Integral) and top >= 1):
         raise OptionError(f"top must be a whole number, at least 1, or None for every column; it is {top!r}.")
-    explainer = _Explainer(Scorer.of(record), record.means, top)
+    explainer = Explainer(Scorer.of(record), record.means, top)
     ranked = [f"{role}_{rank + 1}" for rank in range(explainer.shown) for role in ("reason", "contribution")]
     # Each new column's place in the explainer's result. With two classes, the class goes without saying.
     # Odd places hold figures, and even ones the number of a class or of a reason.
@@ -85,7 +40,7 @@ def explain(record: Record, data: Any, read_options: ReadOptions, top: int | Non
         return _spark_frame(record, explainer, table, places)
 
 
-def _pandas_columns(record: Record, explainer: _Explainer, table: Table, count: int, places: dict[str, int]) -> dict:
+def _pandas_columns(record: Record, explainer: Explainer, table: Table, count: int, places: dict[str, int]) -> dict:
     source_types(table, explainer.scorer.inputs)
     result = on_driver(explainer, explainer.scorer.inputs, table, count, 2 + 2 * explainer.shown)
     reasons = np.array([*explainer.reasons, None], object)
@@ -99,7 +54,7 @@ def _pandas_columns(record: Record, explainer: _Explainer, table: Table, count: 
     return {name: column(place) for name, place in places.items()}
 
 
-def _spark_frame(record: Record, explainer: _Explainer, table: Table, places: dict[str, int]) -> DataFrame:
+def _spark_frame(record: Record, explainer: Explainer, table: Table, places: dict[str, int]) -> DataFrame:
     from pyspark.sql.functions import col, get
 
     result = as_column(explainer, spark_types(table, explainer.scorer.inputs), is_array=True)

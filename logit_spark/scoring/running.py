@@ -36,13 +36,13 @@ def on_driver(function: RowFunction, inputs: Sequence[Input], table: Table, coun
     stored = [each for each in inputs if each.path]
     local = table.local(list(dict.fromkeys(each.path[0] for each in stored)))
     assert local is not None
-    columns = {each.source: column_at(local, each.path) for each in stored}
+    columns: dict[Source, Any] = {each.source: column_at(local, each.path) for each in stored}
     if computed := [each for each in inputs if not each.path]:
         columns |= _computed(table, computed)
     results = []
     for start in range(0, count, _DRIVER_BLOCK_ROWS):
         size = min(_DRIVER_BLOCK_ROWS, count - start)
-        results.append(function({source: column.slice(start, size) for source, column in columns.items()}, size))
+        results.append(function({source: column[start : start + size] for source, column in columns.items()}, size))
     return np.concatenate(results)
 
 
