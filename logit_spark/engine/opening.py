@@ -19,7 +19,7 @@ from logit_spark.engine.worker import Allowance, Operation, Source, run_over
 from logit_spark.features.arrow import column_at, read_levels
 from logit_spark.features.columns import Input, is_vector, leaves
 from logit_spark.features.reader import Reader
-from logit_spark.kernels.sums import Sums
+from logit_spark.kernels.sums import Sums, merge
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -76,7 +76,7 @@ def open_table(table: Table, reader: Reader, first: Operation, layout: Layout) -
     engine = SparkEngine(frame, Source(feed.decode, reader), layout.depth)
     try:
         sums = engine.start(first, Allowance(shares, rows // shares, min(size, DRIVER_BYTES) // shares))
-        sums = {"account": Counter(), "bytes": 0, "seen": {"rows": 0, "hash": 0}} | sums
+        merge(sums, {"account": Counter(), "bytes": 0, "seen": {"rows": 0, "hash": 0}})  # Had there been no task.
         blocks = sums.pop("blocks", [])
         is_whole = sum(map(len, blocks)) == sums["seen"]["rows"]
         yield Opened(engine, sums, DriverEngine(blocks) if is_whole else None)

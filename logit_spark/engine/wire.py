@@ -30,7 +30,7 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, np.ndarray) and value.dtype != object:
             transposed = value.flags.f_contiguous and not value.flags.c_contiguous
             array = np.require(value.T if transposed else value, requirements=["C", "W"])
-            buffer = pickle.PickleBuffer(array.reshape(-1).view(np.uint8))
+            buffer = pickle.PickleBuffer(array.reshape(-1).view(np.uint8).data)
             return _numpy_array, (buffer, array.dtype.str, array.shape, transposed)
         if isinstance(value, np.generic):
             return type(value.item()), (value.item(),)

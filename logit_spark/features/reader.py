@@ -155,11 +155,11 @@ class _Twins:
 
     def __init__(self, remembers: bool) -> None:
         self._remembers = remembers
-        self._seen = pd.Series([], pd.Index([], np.uint64), np.int64)
+        self._seen: pd.Series = pd.Series(np.zeros(0, np.int64), np.zeros(0, np.uint64))
 
     def __call__(self, keys: np.ndarray) -> np.ndarray:
         earlier = self._seen.reindex(keys, fill_value=0)
-        number = earlier + earlier.groupby(level=0, sort=False).cumcount().to_numpy()
+        number: pd.Series = earlier + earlier.groupby(level=0, sort=False).cumcount().to_numpy()
         seen = pd.concat([self._seen, number + 1]) if self._remembers else number + 1
         self._seen = seen[~seen.index.duplicated(keep="last")]
         return mix(keys) + number.to_numpy(np.uint64)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from logit_spark.kernels.hashing import text_hashes
 MISSING = "(missing)"
 MISSING_HASH = text_hashes(np.array([MISSING], object))[0]
 
-Matrix = np.ndarray | sparse.csr_matrix
+Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
 Index = slice | np.ndarray
 
 

@@ -55,7 +55,7 @@ class ObjectivePass:
             targets = {loss: loss.targets(cases.classes) for loss in {query.loss for query in self.queries}}
             for number, query in enumerate(self.queries):
                 own = margins[number * outputs : (number + 1) * outputs]
-                weights = cases.weights if query.folds is None else cases.weights * query.folds.take(cases.rows.fold)
+                weights = cases.weights if query.folds is None else cases.weights * query.folds[cases.rows.fold]
                 values, slopes = query.loss.value_and_slope(own, targets[query.loss])
                 losses[number] += values @ weights
                 if number in bends:

@@ -137,8 +137,9 @@ def center_and_support(design: Design, counts: Counts) -> tuple[np.ndarray, np.n
         for factor in group.factors:
             shares = np.outer(shares, _nonzero_shares(factor, counts)).ravel()
         support[span] *= shares
-        if all(isinstance(factor, Number) for factor in group.factors) and shares[0] > 0.5:
-            center[span] = prod(factor.mean for factor in group.factors)  # type: ignore[union-attr]
+        means = [factor.mean for factor in group.factors if isinstance(factor, Number)]
+        if len(means) == len(group.factors) and shares[0] > 0.5:
+            center[span] = prod(means)
     return center, support
 
 

@@ -90,7 +90,7 @@ def _sandwich(
     outputs, columns = problem.outputs, problem.columns
     products = ScoreProducts(training.encoder, problem.loss, coefficients, outputs, columns, bool(options.cluster))
     sums = training.engine.run(products, "robust errors", size=8 * packed_size(problem.size))
-    kept = varies[np.ix_(outputs, columns)].ravel()
+    kept = varies[np.ix_(np.array(outputs), columns)].ravel()
     covariance = bread @ unpack_symmetric(sums["meat"], problem.size)[np.ix_(kept, kept)] @ bread
     if not options.cluster:
         return covariance

@@ -105,7 +105,7 @@ def make_problem(
     l1, l2 = strength * elastic_net_param * scales, strength * (1 - elastic_net_param) * scales**2 + ridge
     penalty = Penalty(l1, l2, lower, upper)
 
-    is_reference, references = terms.references(options.reference or {}, penalty.penalized.any(axis=0))
+    is_reference, references = terms.references(options.reference or {}, penalty.penalized)
     # With no intercept, a column of ones takes its place. MLlib gives it 0 all the same.
     is_constant = (profile.variances == 0) & (terms.exists[0] | plain | (profile.means == 0))
     is_constant[0] = False

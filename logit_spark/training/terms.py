@@ -98,7 +98,7 @@ class Terms:
                 if not isinstance(factor, Coded):
                     continue
                 level, rest = self._reference_level(factor, chosen), frozenset(map(id, group.factors)) - {id(factor)}
-                if penalized[span][self.exists[span]].any():
+                if (penalized[:, span] & self.exists[span]).any():
                     continue
                 if rest in present if rest else has_constant:
                     np.moveaxis(is_reference[span].reshape(group.shape), axis, 0)[level] = True
