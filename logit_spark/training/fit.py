@@ -72,6 +72,8 @@ class _Fit:
         if guess is None and options.warm_start is not None:
             guess = self._warm_start(problem)
         problem, solution, null_loss = self._solve(problem, guess, is_diagnosed, has_errors)
+        if options.cross_validates:
+            solution = solution.after(tuning.solution)
         if not (solution.converged or options.allow_unconverged):
             raise ConvergenceError(
                 f"The fit did not converge: {solution.reason}. Raise max_iter, add a penalty with reg_param, "

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from logit_spark.errors import ConvergenceError, DataError
+from logit_spark.optim.minimise import Solution
 from logit_spark.options import Options
 from logit_spark.training.estimates import on_own_scale
 from logit_spark.training.problem import Problem, make_problem, outputs_of, penalty_factors
@@ -21,6 +22,7 @@ class Tuning:
     reg_param: float
     elastic_net_param: float
     coefficients: np.ndarray
+    solution: Solution
     tables: dict[str, dict[str, list]]
 
 
@@ -71,7 +73,12 @@ def cross_validate(solver: Solver, terms: Terms, options: Options) -> Tuning:
         **{f"fold_{number}": column.tolist() for number, column in enumerate(losses.T)},
     }
     chosen = best if options.select == "best" else one_se
-    return Tuning(*grid[chosen], points[chosen], {"cv_curve": curve, "cv_path": _path_table(solver, terms, grid, path)})
+    return Tuning(
+        *grid[chosen],
+        points[chosen],
+        solutions[chosen],
+        {"cv_curve": curve, "cv_path": _path_table(solver, terms, grid, path)},
+    )
 
 
 def _penalties(solver: Solver, terms: Terms, options: Options, alpha: float) -> list[float]:
