@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from logit_spark.ml.model import LogisticRegressionModel
 
 OUTPUT_PARAMS = ("rawPredictionCol", "probabilityCol", "predictionCol")
+_SCRATCH = "logit_spark_scratch"
 
 
 def scored_in_jvm(model: LogisticRegressionModel, dataset: DataFrame) -> DataFrame:
@@ -34,9 +35,9 @@ def scored_in_jvm(model: LogisticRegressionModel, dataset: DataFrame) -> DataFra
 
 def scored_in_python(model: LogisticRegressionModel, dataset: DataFrame) -> DataFrame:
     """For Spark Connect, where the JVM is out of reach."""
-    # Two steps, so that the margin is computed once.
-    scratch = f"margin of {model.uid}"
-    frame, margin = dataset.withColumn(scratch, _margin(model)), F.col(scratch)
+    # A step of its own, so that the margin is computed once.
+    frame = dataset.withColumn(_SCRATCH, F.col(model.getFeaturesCol())).withColumn(_SCRATCH, _margin(model))
+    margin = F.col(_SCRATCH)
     if model._numbers.is_multinomial:
         raw, probability = margin, _softmax(margin)
         prediction = _likeliest(probability, model._given("thresholds"))
@@ -46,12 +47,12 @@ def scored_in_python(model: LogisticRegressionModel, dataset: DataFrame) -> Data
         prediction = positive > model.getThreshold()
     columns = array_to_vector(raw), array_to_vector(probability), prediction.cast("double")
     named = zip(map(model.getOrDefault, OUTPUT_PARAMS), columns, strict=True)
-    return frame.select("*", *(column.alias(name) for name, column in named if name)).drop(scratch)
+    return frame.select("*", *(column.alias(name) for name, column in named if name)).drop(_SCRATCH)
 
 
 def _margin(model: LogisticRegressionModel) -> Column:
     name, numbers = model.getFeaturesCol(), model._numbers
-    source = Input(name, "vector", sql=name if "`" in name else f"`{name}`")
+    source = Input(name, "vector", sql=_SCRATCH)
     design = Design((Group(name, (Vector(source, np.zeros(model.numFeatures), ()),)),))
     estimates = np.column_stack([numbers.intercepts, numbers.matrix, np.zeros(len(numbers.matrix))])
     return as_column(Scorer(design, estimates, None, "error").margins, {source: VECTOR}, numbers.is_multinomial)

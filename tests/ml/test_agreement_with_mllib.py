@@ -10,9 +10,10 @@ from scipy import special
 from logit_spark.ml import LogisticRegression, estimator
 
 INF = np.inf
+# MLlib fails on an infinite bound for the constant feature.
 BOUNDS = {
-    "lowerBoundsOnCoefficients": DenseMatrix(1, 5, [-INF, 0, -INF, -INF, -INF]),
-    "upperBoundsOnCoefficients": DenseMatrix(1, 5, [0.5, INF, INF, INF, INF]),
+    "lowerBoundsOnCoefficients": DenseMatrix(1, 5, [-INF, 0, -INF, -INF, -1]),
+    "upperBoundsOnCoefficients": DenseMatrix(1, 5, [0.5, INF, INF, INF, 1]),
 }
 CLASS_BOUNDS = {
     "labelCol": "three",
@@ -52,15 +53,15 @@ def objective(model, rows):
     return np.average(loss, weights=weight) + model.getRegParam() * penalty
 
 
-def fit_distributed(monkeypatch, params, frame):
+def fit_distributed(monkeypatch, params, frame, sample_rows=0):
     fit_plain, modes = estimator.fit_plain, []
 
-    def with_no_pilot(table, candidates, **rest):
-        records = fit_plain(table, [replace(each, sample_rows=0) for each in candidates], **rest)
+    def in_spark(table, candidates, **rest):
+        records = fit_plain(table, [replace(each, sample_rows=sample_rows) for each in candidates], **rest)
         modes.append(records[0].convergence.mode)
         return records
 
-    monkeypatch.setattr(estimator, "fit_plain", with_no_pilot)
+    monkeypatch.setattr(estimator, "fit_plain", in_spark)
     model = LogisticRegression(**params).fit(frame)
     assert modes == ["staged"]
     return model
@@ -83,10 +84,14 @@ def test_the_optimum_is_mllibs_on_the_driver_and_distributed(mllib, rows, params
     assert_same_optimum(fit_distributed(monkeypatch, params, rows.frame), theirs, rows)
 
 
-@pytest.mark.parametrize("params", [{}, NET])
-def test_a_class_with_no_rows_is_never_predicted_and_moves_no_other(rows, params):
+@pytest.mark.parametrize(("params", "pilot"), [({}, 0), (NET, 0), pytest.param({}, 150, marks=slow)])
+def test_a_class_with_no_rows_is_never_predicted_and_moves_no_other(rows, params, pilot, monkeypatch):
     whole = LogisticRegression(labelCol="three", **params).fit(rows.frame)
-    shifted = LogisticRegression(labelCol="from_one", **params).fit(rows.frame)
+    params = {"labelCol": "from_one", **params}
+    if pilot:
+        shifted = fit_distributed(monkeypatch, params | {"tol": 1e-12}, rows.frame, pilot)
+    else:
+        shifted = LogisticRegression(**params).fit(rows.frame)
     assert shifted.numClasses == 4
     assert shifted.interceptVector.toArray().sum() == pytest.approx(0, abs=1e-9)
     assert shifted.summary.totalIterations < 15
@@ -96,14 +101,15 @@ def test_a_class_with_no_rows_is_never_predicted_and_moves_no_other(rows, params
 
 
 @slow
-def test_columns_that_add_up_to_another_share_their_effect_as_in_mllib(spark, mllib, rows):
+def test_redundant_features_give_mllibs_margins(spark, mllib, rows):
     x = np.column_stack([rows.x[:, :2], rows.x[:, :2].sum(axis=1), rows.x[:, 2] > 0, rows.x[:, 2] <= 0])
     data = zip(map(DenseVector, x), rows.labels["label"].tolist(), strict=True)
     frame = spark.createDataFrame(list(data), ["features", "label"]).coalesce(1)
     ours, theirs = LogisticRegression().fit(frame), mllib.LogisticRegression(tol=1e-14).fit(frame)
     for vector in map(DenseVector, x[:20]):
         np.testing.assert_allclose(ours.predictRaw(vector), theirs.predictRaw(vector), atol=1e-5)
-    np.testing.assert_allclose(ours.coefficients, theirs.coefficients, atol=0.05)
+    # The optimum is not unique, but the fit must not wander far along it.
+    assert ours.coefficients.norm(2) < 2 * theirs.coefficients.norm(2)
 
 
 def test_no_iterations_leave_mllibs_starting_point(mllib, rows):

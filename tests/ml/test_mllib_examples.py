@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 import pyspark
 import pytest
-from pyspark.ml import classification
+from pyspark.ml import Pipeline, classification
+from pyspark.ml.feature import HashingTF, Tokenizer
 
 from logit_spark.ml import LogisticRegression, LogisticRegressionModel
 
@@ -30,7 +31,7 @@ def test_the_docstring_of_mllibs_estimator_holds_for_ours(spark, tmp_path):
         "temp_path": str(tmp_path),
     }
     examples = doctest.DocTestParser().get_doctest(text, names, "LogisticRegression", None, 0)
-    result = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
+    result = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS).run(examples)
     assert result.attempted > 40
     assert result.failed == 0
 
@@ -45,15 +46,6 @@ def test_the_guides_examples_give_what_mllib_converges_to(spark, mllib, name, fa
     ours = LogisticRegression(maxIter=10, **params).fit(frame)
     stopped = mllib.LogisticRegression(maxIter=10, **params).fit(frame)
     converged = mllib.LogisticRegression(maxIter=1000, tol=1e-14, **params).fit(frame)
-    print(
-        name,
-        family,
-        *(m.summary.objectiveHistory[-1] for m in (ours, stopped, converged)),
-        *(m.summary.totalIterations for m in (ours, converged)),
-        *(np.count_nonzero(m.coefficientMatrix.toArray()) for m in (ours, stopped, converged)),
-        ours.summary.accuracy,
-        stopped.summary.accuracy,
-    )
     assert ours.summary.objectiveHistory[-1] == pytest.approx(converged.summary.objectiveHistory[-1], abs=1e-8)
     assert ours.summary.objectiveHistory[-1] < stopped.summary.objectiveHistory[-1]
     mine, expected = ours.coefficientMatrix.toArray(), converged.coefficientMatrix.toArray()
@@ -61,3 +53,23 @@ def test_the_guides_examples_give_what_mllib_converges_to(spark, mllib, name, fa
     np.testing.assert_allclose(mine, expected, atol=1e-5)
     assert ours.summary.accuracy == converged.summary.accuracy
     frame.unpersist()
+
+
+@pytest.mark.slow
+def test_a_few_texts_with_very_many_hashed_features(spark, mllib):
+    texts = [("late parcel refund", 1), ("quick parcel", 0), ("refund now please", 1), ("all fine now", 0)]
+    frame = spark.createDataFrame(texts, ["text", "label"]).coalesce(1)
+    stages = [Tokenizer(inputCol="text", outputCol="words"), HashingTF(inputCol="words", outputCol="features")]
+    ours, theirs = (
+        Pipeline(stages=[*stages, lr]).fit(frame).transform(frame).select("probability").collect()
+        for lr in (LogisticRegression(regParam=0.001, maxIter=10), mllib.LogisticRegression(regParam=0.001, tol=1e-12))
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_separated_classes_get_finite_coefficients_and_no_error(spark):
+    model = LogisticRegression().fit(sample(spark, "libsvm"))
+    assert np.isfinite(model.coefficients.toArray()).all()
+    assert model.summary.objectiveHistory[-1] < 1e-8
+    assert model.summary.accuracy == model.summary.areaUnderROC == 1
