@@ -18,7 +18,6 @@ from logit_spark.engine import wire
 from logit_spark.engine.session import named_job, plain_errors, spark_session, task_slots
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches, Feed, arrow_field
-from logit_spark.errors import DataError
 from logit_spark.features.columns import OPEN_WIDTH, UNSUPPORTED, leaves
 from logit_spark.io import files as listing
 from logit_spark.io.files import File, Files
@@ -101,18 +100,24 @@ class ParquetTable(Source):
         reader = spark_session().read.option("mergeSchema", differ)
         if self._files.on_driver and not any(self._partitions.values()):
             reader = reader.option("recursiveFileLookup", True)
-        try:
-            with plain_errors():
+        with plain_errors():
+            try:
                 frame = reader.parquet(*self._files.spark_paths)
                 frame.schema  # noqa: B018 (Spark Connect opens the files only now.)
-            return frame
-        except DataError:
-            # Spark refuses some types that pandas writes, such as timestamps in nanoseconds.
-            fields = self._direct_fields or {}
-            self.schema = pa.schema(fields.values())
-            if any(UNSUPPORTED in (f.metadata or {}) for f in self.schema) or not (feed := self.feed(list(fields))):
-                raise
-            return decoded_frame(feed, self.schema)
+            except Exception as error:  # Its class differs between releases of Spark.
+                if "Illegal Parquet type" not in str(error) or (decoded := self._decoded_frame()) is None:
+                    raise
+                return decoded
+        return frame
+
+    def _decoded_frame(self) -> DataFrame | None:
+        """The table by way of pyarrow, or None. Spark refuses some types that pandas writes, such as nanoseconds."""
+        fields = self._direct_fields
+        if fields is None or any(UNSUPPORTED in (field.metadata or {}) for field in fields.values()):
+            return None
+        self.schema = pa.schema(fields.values())
+        feed = self.feed(list(fields))
+        return decoded_frame(feed, self.schema) if feed else None
 
     @cached_property
     def schema(self) -> pa.Schema:

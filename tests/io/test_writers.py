@@ -105,7 +105,7 @@ def test_frames_are_replaced_whole_or_not_at_all(spark, tmp_path):
     write_frame(rows.limit(1), path, "parquet", overwrite=False)
     write_frame(rows, path, "parquet", overwrite=True)
     before = contents(tmp_path)
-    with pytest.raises(Exception, match="on purpose"):
+    with pytest.raises(Exception, match=r"on purpose|TASK_WRITE_FAILED"):
         write_frame(rows.selectExpr("if(id = 3, raise_error('on purpose'), id) as id"), path, "parquet", overwrite=True)
     with pytest.raises(OutputError, match="input"):
         write_frame(spark.read.parquet(str(path)), path, "parquet", overwrite=True)
@@ -137,7 +137,7 @@ def test_tables_are_replaced_whole_or_not_at_all(spark):
         write_table(spark.table("written"), "written", overwrite=True)
     with pytest.raises(OutputError, match="input"):
         write_table(spark.range(3), "written", overwrite=True, inputs=["default.WRITTEN"])
-    with pytest.raises(Exception, match="on purpose"):
+    with pytest.raises(Exception, match=r"on purpose|TASK_WRITE_FAILED"):
         write_table(spark.range(1).selectExpr("id + raise_error('on purpose') as id"), "written", overwrite=True)
     assert spark.table("written").count() == 2
     assert [table.name for table in spark.catalog.listTables() if "written" in table.name] == ["written"]
