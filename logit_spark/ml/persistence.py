@@ -50,7 +50,7 @@ class _Writer(MLWriter):
             "defaultParamMap": {param.name: value for param, value in instance._defaultParamMap.items()},
         }
         text = spark.range(1, numPartitions=1).select(lit(json.dumps(metadata, default=_encoded)).alias("value"))
-        mode = "overwrite" if self.shouldOverwrite else "errorifexists"
+        mode = "overwrite" if self.shouldOverwrite else "error"
         try:
             with plain_errors():
                 text.write.mode(mode).text(f"{path}/metadata")
