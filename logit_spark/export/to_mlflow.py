@@ -23,7 +23,7 @@ from logit_spark.scoring.scorer import Scorer
 from logit_spark.scoring.transform import output_names
 
 # What loading a model and scoring a pandas DataFrame import.
-_REQUIREMENTS = ("numpy", "pandas", "pyarrow", "scipy", "charset-normalizer", "clevercsv")
+_REQUIREMENTS = ("numpy", "pandas", "pyarrow", "scipy")
 _LONGEST_PARAMETER = 500
 _LABEL_TYPES = {bool: DataType.boolean, int: DataType.long, float: DataType.double, str: DataType.string}
 
