@@ -13,8 +13,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tqdm.auto import tqdm
-
 from logit_spark.engine import tree, wire, worker
 from logit_spark.engine.session import named_job, plain_errors, setting, task_slots
 from logit_spark.engine.shipping import on_workers
@@ -56,6 +54,8 @@ class SparkEngine(Engine):
     """Moves the rows to Python once, if it may; and makes sure that every pass sees the same rows."""
 
     def __init__(self, frame: DataFrame, source: Source, depth: int | None = None) -> None:
+        from tqdm.auto import tqdm  # Executors import this module too, and may not have tqdm.
+
         self._frame, self._source, self._depth = frame, source, depth
         self._spark = frame.sparkSession
         # It names the fit's folders, and keeps Spark from sharing cached handles between two identical fits.
