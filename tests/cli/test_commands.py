@@ -58,22 +58,23 @@ def test_bad_sql_is_one_line(run, spark):
 
 
 @pytest.mark.core
-def test_labels(run, spark, t):
-    assert run("labels t.csv --label y --formulation signed --output out --json").json["column"] == "signed_label"
+def test_labels(run, spark, t, tmp_path):
+    result = run(f"labels {tmp_path}/t.csv --label y --formulation signed --output {tmp_path}/out --json").json
+    assert result["column"] == "signed_label"
     written = pd.read_parquet("out")
     assert len(written) == len(t)
     assert (written.signed_label == 2 * written.y - 1).all()
 
 
 @pytest.mark.core
-def test_score_counts_missing_values_and_new_levels(run, spark, t):
+def test_score_counts_missing_values_and_new_levels(run, spark, t, tmp_path):
     t.assign(plan=np.resize(["a", "b"], len(t))).to_csv("t.csv", index=False)
-    run("train t.csv --label y --output model")
+    run(f"train {tmp_path}/t.csv --label y --output model")
     new = pd.DataFrame({"id": range(4), "x1": [0.5, None, 1, 2], "x2": 1.0, "plan": ["a", "b", "new", "newer"]})
     new.to_csv("new.csv", index=False)
-    counts = run("score new.csv --model model --output scores --output-format csv --json").json
+    counts = run(f"score {tmp_path}/new.csv --model model --output {tmp_path}/scores --output-format csv --json").json
     assert (counts["rows"], counts["rows_with_missing"], counts["rows_with_new_levels"]) == (4, 1, 2)
-    written = spark.read.csv("scores", header=True, inferSchema=True).toPandas().sort_values("id")
+    written = spark.read.csv(f"{tmp_path}/scores", header=True, inferSchema=True).toPandas().sort_values("id")
     assert_allclose(written.probability, logit_spark.load("model").transform(new).probability)
 
 
@@ -120,9 +121,9 @@ def test_equivalence_fails_on_an_unfinished_fit(run):
 
 
 @pytest.mark.core
-def test_equivalence_samples_a_large_table(run, spark, monkeypatch):
+def test_equivalence_samples_a_large_table(run, spark, monkeypatch, tmp_path):
     monkeypatch.setattr(equivalence, "MOST_ROWS", 150)
-    result = run("equivalence t.csv --label y --where 'x1 < 2' --json").json
+    result = run(f"equivalence {tmp_path}/t.csv --label y --where 'x1 < 2' --json").json
     assert result["passed"]
     assert 100 < result["reference_rows"] < 200 < result["rows"] < 400
 
