@@ -7,14 +7,14 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from logit_spark.engine import tree, wire, worker
-from logit_spark.engine.session import named_job, plain_errors, setting, task_slots
+from logit_spark.engine.session import is_connect, named_job, plain_errors, setting, task_slots
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.worker import Allowance, Handle, Operation, Source
 from logit_spark.errors import DataChangedError
@@ -22,7 +22,7 @@ from logit_spark.features.rows import Rows
 from logit_spark.kernels.sums import Sums, merge
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, SparkSession
 
 log = logging.getLogger("logit_spark")
 
@@ -68,7 +68,7 @@ class SparkEngine(Engine):
 
     def start(self, first: Operation, allowance: Allowance) -> Sums:
         """The first pass: stage the rows, and run `first` over them on the way."""
-        with plain_errors(), named_job(self._spark, "reading the table"):
+        with self._job("reading the table"):
             encrypted = str(setting(self._spark, "spark.io.encryption.enabled")).strip().lower() == "true"
             results = None if encrypted else _persisted(self._staging(first, self._token, allowance))
             self._staged, self.mode = results, "streamed" if results is None else "staged"
@@ -89,7 +89,7 @@ class SparkEngine(Engine):
         return sums
 
     def run(self, operation: Operation, name: str, *, size: int = 0, held_out: bool = False) -> Sums:
-        with plain_errors(), named_job(self._spark, f"pass {self.passes + 1}, {name}"):
+        with self._job(f"pass {self.passes + 1}, {name}"):
             while self._staged is not None:
                 self._count(name)
                 if (sums := self._read_staged(operation, size, held_out)) is not None:
@@ -104,6 +104,11 @@ class SparkEngine(Engine):
     def close(self) -> None:
         self._progress.close()
         self._unstage()
+
+    @contextmanager
+    def _job(self, name: str) -> Iterator[None]:
+        with plain_errors(), named_job(self._spark, name), _cancelled_if_interrupted(self._spark):
+            yield
 
     def _count(self, name: str) -> None:
         self.passes += 1
@@ -182,6 +187,23 @@ class SparkEngine(Engine):
                 tasks = self._spark.range(0, count, 1, count)
                 tasks.mapInArrow(on_workers(partial(worker.sweep, self._token)), "id long").collect()
         self._staged, self.mode = None, "streamed"
+
+
+@contextmanager
+def _cancelled_if_interrupted(spark: SparkSession) -> Iterator[None]:
+    """Classic Spark would run an interrupted job to its end, and so stage rows after the clean-up."""
+    if is_connect(spark):
+        yield
+        return
+    context, tag = spark.sparkContext, uuid.uuid4().hex
+    context.addJobTag(tag)
+    try:
+        yield
+    except BaseException:
+        context.cancelJobsWithTag(tag)
+        raise
+    finally:
+        context.removeJobTag(tag)
 
 
 def _persisted(frame: DataFrame) -> DataFrame | None:

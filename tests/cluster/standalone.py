@@ -31,7 +31,7 @@ ENVIRONMENT |= {
     "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # Many short-lived JVMs share a few cores.
 }
 SETTINGS = {"spark.executor.cores": "1", "spark.executor.memory": "512m", "spark.ui.enabled": "false"}
-SETTINGS |= {"spark.sql.shuffle.partitions": "2", "spark.ui.showConsoleProgress": "false"}
+SETTINGS |= {"spark.sql.shuffle.partitions": "2", "spark.ui.showConsoleProgress": "false", "spark.log.level": "WARN"}
 
 
 def wait_for(condition):

@@ -238,14 +238,18 @@ def test_two_fits_at_once(on_driver):
 
 
 def interrupt(on):
-    hold = hold_until(on.folder / "never")
+    hold = hold_until(on.folder / "release")
     main = threading.main_thread().ident
     frame = with_side_effect(on.frame, lambda task: task.partitionId() and hold())
     threading.Thread(
         target=lambda: wait_for(lambda: staged(on.workers)) and signal.pthread_kill(main, signal.SIGINT)
     ).start()
-    with pytest.raises(KeyboardInterrupt):
-        logit_spark.fit(frame, **DISTRIBUTED)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            logit_spark.fit(frame, **DISTRIBUTED)
+        wait_for(lambda: not on.spark.sparkContext.statusTracker().getActiveJobsIds())
+    finally:
+        (on.folder / "release").touch()
 
 
 def test_an_interrupt_while_staging_leaves_nothing(on_driver):
