@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from mishaps import assert_right, customers
+from mishaps import RESTAGING, assert_right, customers
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 from standalone import ENVIRONMENT, ROOT, submit
@@ -33,8 +33,7 @@ def check_trains(run, data):
     model = logit_spark.load("model")
     assert_right(model)
     assert model.convergence.mode == "staged"
-    assert log.count(": reading the table") == 1
-    return log
+    assert RESTAGING not in log
 
 
 def check_scores(run, data):
