@@ -135,7 +135,7 @@ def _read_vectors(column: pa.Array, wanted: Input) -> Vectors:
     else:
         positions = np.arange(len(values)) - np.repeat(starts[:-1], lengths)
         if is_sparse.any():
-            positions[np.repeat(is_sparse, lengths)] = np.asarray(indices.filter(is_sparse).flatten())
+            positions[np.repeat(is_sparse, lengths)] = np.asarray(indices.filter(pa.array(is_sparse)).flatten())
     matrix = sparse.csr_matrix((values, positions, starts), (count, width))
     return Vectors(matrix.toarray() if 3 * matrix.nnz > count * width else matrix, absent)
 

@@ -69,7 +69,7 @@ class Reader:
             if not unusable.any():
                 return table
             account["left out", why] += int(unusable.sum())
-            return table.filter(~unusable)
+            return table.filter(pa.array(~unusable))
 
         def columns() -> dict:
             return dict(zip(self.everything, table.columns, strict=True))

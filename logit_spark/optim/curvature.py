@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 _MEMORY = 10
 
@@ -17,6 +17,9 @@ class Curvature:
     block: np.ndarray
     diagonal: np.ndarray
     """Of all coefficients. In the head it replaces the block's own, so that a ridge needs no copy of the block."""
+    lean: sparse.csr_matrix | None = None
+    """L, which makes the estimate (I + L)ᵀ M (I + L) for that matrix M. Its rows are intercepts, and hold the means
+    of the columns outside the head. Without it those columns would all push the intercept's way at once."""
     _factor: tuple = field(default=(None, None), repr=False)
 
     @property
@@ -24,12 +27,13 @@ class Curvature:
         return len(self.head) == len(self.diagonal)
 
     def plus(self, diagonal: np.ndarray) -> "Curvature":
-        return Curvature(self.head, self.block, self.diagonal + diagonal)
+        return Curvature(self.head, self.block, self.diagonal + diagonal, self.lean)
 
     def select(self, kept: np.ndarray) -> "Curvature":
         in_head = kept[self.head]
         block = self.block if in_head.all() else self.block[np.ix_(in_head, in_head)]
-        return Curvature((np.cumsum(kept) - 1)[self.head[in_head]], block, self.diagonal[kept])
+        lean = None if self.lean is None else self.lean[kept][:, kept]
+        return Curvature((np.cumsum(kept) - 1)[self.head[in_head]], block, self.diagonal[kept], lean)
 
     def head_matrix(self) -> np.ndarray:
         matrix = self.block.copy()
@@ -37,16 +41,22 @@ class Curvature:
         return matrix
 
     def times(self, vector: np.ndarray) -> np.ndarray:
+        vector = vector if self.lean is None else vector + self.lean @ vector
         product, head = self.diagonal * vector, vector[self.head]
         product[self.head] += self.block @ head - self.block.diagonal() * head
-        return product
+        return product if self.lean is None else product + self.lean.T @ product
 
     def solve(self, vectors: np.ndarray, free: np.ndarray | None = None) -> np.ndarray:
         """Solve for each vector (the last axis), holding the coefficients that are not free at 0."""
+        mask = True if free is None else free
+        if self.lean is None:
+            return self._solve_unleaned(vectors, free) * mask
+        solution = self._solve_unleaned(vectors - (self.lean.T @ (vectors * mask).T).T, free) * mask
+        return solution - (self.lean @ solution.T).T * mask
+
+    def _solve_unleaned(self, vectors: np.ndarray, free: np.ndarray | None) -> np.ndarray:
         solution = vectors / self.diagonal
         in_head = np.ones(len(self.head), bool) if free is None else free[self.head]
-        if free is not None:
-            solution *= free
         if in_head.any():
             head = self.head[in_head]
             scale = np.sqrt(self.diagonal[head])
@@ -122,10 +132,10 @@ class QuasiNewton:
         vector, shares = vector.copy(), []
         for step, change in reversed(self._pairs):
             shares.append(step @ vector)
-            vector = linalg.blas.daxpy(change, vector, a=-shares[-1])
+            vector -= shares[-1] * change
         vector = self.start.solve(vector) / self._stiffness
         for step, change in self._pairs:
-            vector = linalg.blas.daxpy(step, vector, a=shares.pop() - change @ vector)
+            vector += (shares.pop() - change @ vector) * step
         return vector
 
     def _compact_form(self) -> tuple[np.ndarray, np.ndarray]:

@@ -23,8 +23,6 @@ class Query:
     outputs: tuple[int, ...] = ()
     columns: np.ndarray | None = None
     """The Hessian's block for these outputs and columns is wanted."""
-    diagonal: bool = False
-    """The Hessian's whole diagonal is wanted."""
     bend_slope: bool = False
     """The binary logistic curvature's own gradient is wanted, for the errors of marginal effects."""
 
@@ -35,7 +33,7 @@ class Query:
     @property
     def result_bytes(self) -> int:
         block = 0 if self.columns is None else len(self.pairs) * packed_size(len(self.columns))
-        return 8 * (block + self.coefficients.size * (1 + self.diagonal + self.bend_slope))
+        return 8 * (block + self.coefficients.size * (1 + self.bend_slope))
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class ObjectivePass:
     def __call__(self, blocks: Iterator[Rows]) -> Sums:
         stacked = np.concatenate([query.coefficients for query in self.queries])
         losses, gradients = np.zeros(len(self.queries)), np.zeros(stacked.shape)
-        bends = {number: _Bends(query) for number, query in enumerate(self.queries) if query.pairs or query.diagonal}
+        bends = {number: _Bends(query) for number, query in enumerate(self.queries) if query.pairs}
         outputs = len(self.queries[0].coefficients)
         for cases in self.encoder.cases(blocks, max(len(stacked), outputs**2 * bool(bends))):
             margins = cases.margins(stacked)
@@ -72,30 +70,23 @@ class _Bends:
     """The second-order sums of one query."""
 
     def __init__(self, query: Query) -> None:
-        self.query = query
-        size = 0 if query.columns is None else len(query.columns) + 1
-        self.halves = np.zeros((len(query.pairs), size, size))
-        self.vectors = {
-            name: np.zeros(query.coefficients.shape)
-            for name, wanted in (("diagonal", query.diagonal), ("bend slope", query.bend_slope))
-            if wanted
-        }
-        self.vectors["bends"] = np.zeros((len(query.coefficients),) * 2)
+        assert query.columns is not None
+        self.query, self.columns, outputs = query, query.columns, len(query.coefficients)
+        self.halves = np.zeros((len(query.pairs), len(query.columns) + 1, len(query.columns) + 1))
+        self.totals = np.zeros((outputs, outputs))
+        self.slope = np.zeros(query.coefficients.shape if query.bend_slope else 0)
 
     def add(self, cases: Cases, margins: np.ndarray, curvature: np.ndarray) -> None:
-        self.vectors["bends"] += curvature.sum(axis=2)
-        if self.query.columns is not None:
-            block = cases.block.select(self.query.columns)
-            for (first, second), half in zip(self.query.pairs, self.halves, strict=True):
-                # Between two classes the curvature is negative. The driver puts the sign back.
-                block.sandwich(np.abs(curvature[first, second]), half)
-        if self.query.diagonal:
-            cases.block.squared().rmatvec(np.einsum("kkn->kn", curvature), self.vectors["diagonal"])
+        self.totals += curvature.sum(axis=2)
+        block = cases.block.select(self.columns)
+        for (first, second), half in zip(self.query.pairs, self.halves, strict=True):
+            # Between two classes the curvature is negative. The driver puts the sign back.
+            block.sandwich(np.abs(curvature[first, second]), half)
         if self.query.bend_slope:
-            cases.block.rmatvec(-curvature[0] * np.tanh(margins / 2), self.vectors["bend slope"])
+            cases.block.rmatvec(-curvature[0] * np.tanh(margins / 2), self.slope)
 
     def finish(self) -> dict[str, np.ndarray]:
-        packed = np.empty((len(self.halves), packed_size(self.halves.shape[1] - 1)))
+        packed = np.empty((len(self.halves), packed_size(len(self.columns))))
         for half, triangle in zip(self.halves, packed, strict=True):
             pack_symmetric(half, triangle)
-        return {name: values.ravel() for name, values in (self.vectors | {"hessian": packed}).items()}
+        return {"hessian": packed.ravel(), "bends": self.totals, "bend slope": self.slope.ravel()}

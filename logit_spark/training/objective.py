@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from logit_spark.engine.engines import Engine
 from logit_spark.kernels.block import unpack_symmetric
@@ -26,8 +26,8 @@ class Answer:
     loss: float
     gradient: np.ndarray
     hessian: np.ndarray | None
-    diagonal: np.ndarray | None
     bends: np.ndarray | None
+    """The rows' curvatures, summed."""
     bend_slope: np.ndarray | None
 
 
@@ -39,7 +39,7 @@ def ask(engine: Engine, encoder: Encoder, queries: Sequence[Query], name: str) -
         gradients = sums["gradients"].reshape(len(batch), *batch[0].coefficients.shape)
         for number, query in enumerate(batch):
             hessian = _hessian(query, sums.pop(f"hessian {number}", None)) if query.columns is not None else None
-            vectors = [sums.get(f"{name} {number}") for name in ("diagonal", "bends", "bend slope")]
+            vectors = [sums.get(f"{name} {number}") for name in ("bends", "bend slope")]
             answers.append(Answer(float(sums["losses"][number]), gradients[number], hessian, *vectors))
     return answers
 
@@ -82,36 +82,55 @@ class Objective:
 
     def __call__(self, requests: dict[int, Request]) -> dict[int, Evaluation]:
         queries = {number: self._query(number, request) for number, request in requests.items()}
-        sampled = {number: query for number, query in queries.items() if query.diagonal and self.head_engine}
+        sampled = {
+            number: query
+            for number, query in queries.items()
+            if self.head_engine and query.pairs and len(self.heads[number]) < len(self.problems[number].columns)
+        }
         exact = [replace(query, columns=None) if number in sampled else query for number, query in queries.items()]
         name = "loss, gradient and Hessian" if any(query.pairs for query in exact) else "loss and gradient"
         answers = dict(zip(queries, ask(self.engine, self.encoder, exact, name), strict=True))
         for number, query in sampled.items():
             assert self.head_engine
-            (estimate,) = ask(self.head_engine, self.encoder, [replace(query, diagonal=False)], "curvature")
-            answers[number] = replace(answers[number], hessian=estimate.hessian)
-        return {number: self._evaluation(number, queries[number], answer) for number, answer in answers.items()}
+            (estimate,) = ask(self.head_engine, self.encoder, [query], "curvature")
+            answers[number] = replace(answers[number], hessian=estimate.hessian, bends=estimate.bends)
+        return {number: self._evaluation(number, answer) for number, answer in answers.items()}
 
     def _query(self, number: int, request: Request) -> Query:
-        problem, head = self.problems[number], self.heads[number]
+        problem = self.problems[number]
         query = Query(problem.spread(request.point), problem.loss, problem.folds)
         if not request.wants_curvature:
             return query
-        is_partial = len(head) < len(problem.columns)
         bend_slope = self.with_bend_slope and len(problem.free) == 1
-        return replace(query, outputs=problem.outputs, columns=head, diagonal=is_partial, bend_slope=bend_slope)
+        return replace(query, outputs=problem.outputs, columns=self.heads[number], bend_slope=bend_slope)
 
-    def _evaluation(self, number: int, query: Query, answer: Answer) -> Evaluation:
+    def _evaluation(self, number: int, answer: Answer) -> Evaluation:
         problem = self.problems[number]
-        weight, curvature = problem.profile.weight, None
-        if answer.hessian is not None:
-            head = (np.array(query.outputs, int)[:, None] * problem.free.shape[1] + query.columns).ravel()
-            diagonal = np.zeros(problem.free.size) if answer.diagonal is None else answer.diagonal / weight
-            block = np.divide(answer.hessian, weight, out=answer.hessian)
-            # A sample's block keeps its own diagonal, or it might not be positive, unless it missed the term.
-            diagonal[head] = np.where(block.diagonal() > diagonal[head] / 4, block.diagonal(), diagonal[head])
-            curvature = Curvature(head, block, diagonal).select(problem.free.ravel())
+        weight = problem.profile.weight
+        curvature = (
+            None if answer.hessian is None else _curvature(problem, self.heads[number], self.encoder.center, answer)
+        )
         return Evaluation(answer.loss / weight, answer.gradient[problem.free] / weight, curvature, answer)
+
+
+def _curvature(problem: Problem, columns: np.ndarray, center: np.ndarray | None, answer: Answer) -> Curvature:
+    assert answer.hessian is not None
+    profile, (outputs, width) = problem.profile, problem.free.shape
+    head = (np.array(problem.outputs, int)[:, None] * width + columns).ravel()
+    block = np.divide(answer.hessian, profile.weight, out=answer.hessian)
+    diagonal, lean = np.zeros(outputs * width), None
+    if len(columns) < len(problem.columns):
+        # The mean curvature serves a rare term better than its own, which changes at every step.
+        assert answer.bends is not None
+        means = profile.means - (0 if center is None else center)
+        means[columns] = 0
+        squares = profile.variances + means**2 * ~problem.free[:, :1]
+        diagonal = (answer.bends.diagonal()[:, None] / profile.weight * squares).ravel()
+        intercepts = np.repeat(np.arange(outputs) * width, width)
+        lean = sparse.csr_matrix((np.tile(means, outputs), (intercepts, np.arange(len(diagonal)))), diagonal.shape * 2)
+    # A sample's block keeps its own diagonal, unless it has all but missed the term.
+    diagonal[head] = np.where(block.diagonal() > diagonal[head] / 100, block.diagonal(), diagonal[head])
+    return Curvature(head, block, diagonal, lean).select(problem.free.ravel())
 
 
 @dataclass(frozen=True)

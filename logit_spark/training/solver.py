@@ -62,13 +62,15 @@ class Solver:
         in_head = np.isin(np.arange(training.design.width), head)
         small = _smoothed(problem.with_ridge(prior * ~problem.penalty.penalized).only(in_head), _FIRST_HINGE_WIDTH)
         # The sample's own error is about size / rows: there is no use in solving it much more finely.
-        settings = Settings(0.01 * small.size / self._sample_rows, 0 if stay else 25)
+        settings = Settings(0.01 * small.size / self._sample_rows, 0 if stay else 25, confirm=True)
         (solution,) = self._run([small], [Start(point)], [small.columns], settings, is_final=False)
         point = point if stay else np.where(in_head, small.spread(solution.point), point)
         if len(head) < len(problem.columns):
             return Start(point)
         curvature = solution.curvature
-        usual = curvature.diagonal[0] * _per_coefficient(problem, problem.profile.variances) * problem.free[:, 0].any()
+        # A term that the sample hardly has gets the curvature that it would have with no effects.
+        shares = (problem.profile.class_weights / problem.profile.weight)[-len(point) :, None]
+        usual = _per_coefficient(problem, shares * (1 - shares) * problem.profile.variances)
         return Start(point, curvature.plus(np.where(curvature.diagonal < 1e-3 * usual, usual / 4, 0)))
 
     def solve(
@@ -135,7 +137,7 @@ class Solver:
 
         searches = []
         for problem, start, point, penalty, head in zip(problems, starts, points, penalties, heads, strict=True):
-            cost = self._hessian_cost(engine, problem, head)
+            cost = self._hessian_cost(engine, problem, head, len(problems))
             if kind is FirthObjective:  # H is not this objective's Hessian, so L-BFGS must be left to correct it.
                 cost = 4
             elif engine.mode == "driver" and len(problems) <= 2 and cost < 10:
@@ -176,7 +178,7 @@ class Solver:
         stored = sum(part.by_row.nnz for part in block.parts if isinstance(part, Sparse))
         return dense, sum(isinstance(part, OneHot) for part in block.parts), stored / block.rows
 
-    def _hessian_cost(self, engine: Engine, problem: Problem, head: np.ndarray) -> float:
+    def _hessian_cost(self, engine: Engine, problem: Problem, head: np.ndarray, batch: int) -> float:
         """What the curvature adds to a pass, in passes, from the nanoseconds that each kernel was measured to take."""
         if len(head) < len(problem.columns):
             return 4
@@ -184,7 +186,8 @@ class Solver:
         is_spark = engine.mode != "driver"
         rows = (self._sample_rows if engine is self.training.sample else problem.profile.rows) / engine.partitions
         reading = (dense + codes + stored) * (60 if engine.mode == "streamed" else 1)
-        plain = 1.5e8 * is_spark + 2e5 + rows * (reading + outputs * (15 + dense / 4 + 4 * codes + 3 * stored))
+        shared = 1.5e8 * is_spark + 2e5 + rows * reading
+        plain = shared / batch + rows * outputs * (15 + dense / 4 + 4 * codes + 3 * stored)
         sandwich = dense * (1 + dense / 40) + codes * (1.5 * codes + dense) + stored * (5 * stored + dense)
         matrix = problem.size**2 * (10 + 20 * is_spark) + problem.size**3 / 100
         return (rows * sandwich * outputs * (outputs + 1) / 2 + matrix) / plain
