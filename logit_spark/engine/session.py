@@ -86,7 +86,16 @@ def task_slots(spark: SparkSession) -> int | None:
     elastic = ("spark.dynamicAllocation.enabled", "spark.databricks.clusterUsageTags.clusterScalingType")
     if is_connect(spark) or any(setting(spark, key) in ("true", "autoscaling") for key in elastic):
         return None
-    return spark.sparkContext.defaultParallelism
+    context = spark.sparkContext
+    if re.fullmatch(r"local(\[.*\])?", context.master):
+        return context.defaultParallelism
+    # Spark counts only the executors that have registered so far, which just after start-up may be few or none.
+    count = {
+        key: int(setting(spark, f"spark.{key}") or 0) for key in ("cores.max", "executor.instances", "executor.cores")
+    }
+    promised = count["cores.max"] or count["executor.instances"] * max(count["executor.cores"], 1)
+    has_executors = context._jsc.sc().getExecutorMemoryStatus().size() > 1
+    return max(promised, context.defaultParallelism * has_executors) or None
 
 
 @contextmanager
