@@ -122,15 +122,15 @@ def test_a_source_appended_to_while_streamed(source, serverless):
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["staged", "streamed"])
 def test_a_small_and_a_large_first_result_are_each_counted_once(spark, request, mode):
-    levels = 120_000  # Their tally is too large to come with a partition's handle.
+    levels = 30_000  # Their tally is too large to come with a partition's handle.
     frame = spark.range(0, 2 * levels, 1, 2).selectExpr(
-        f"if(id < {levels}, 'a', sha2(string(id), 512)) as name", "id % 3 as x", "id % 5 = 0 as y"
+        f"if(id < {levels}, 'a', repeat(sha2(string(id), 512), 8)) as name", "id % 3 as x", "id % 5 = 0 as y"
     )
     if mode == "streamed":
         request.getfixturevalue("serverless")
     with watching() as log:
-        model = logit_spark.fit(frame, label="y", features=["name", "x"], min_count=2, sample_rows=0, tol=0.1)
-    assert model.account.class_rows == (192_000, 48_000)
+        model = logit_spark.fit(frame, label="y", features=["name", "x"], min_count=2, sample_rows=1000)
+    assert model.account.class_rows == (48_000, 12_000)
     assert str(log).count("reading the table") == {"staged": 1, "streamed": 2}[mode]
 
 
