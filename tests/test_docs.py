@@ -35,9 +35,20 @@ def churn_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def spark_in_folder(spark, churn_folder):
+    """The JVM does not follow Python's chdir, so its file system is moved too."""
+    hadoop = spark._jvm.org.apache.hadoop.fs
+    disk = hadoop.FileSystem.getLocal(spark._jsc.hadoopConfiguration())
+    before = disk.getWorkingDirectory()
+    disk.setWorkingDirectory(hadoop.Path(Path.cwd().as_uri()))
+    yield spark
+    disk.setWorkingDirectory(before)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_python_blocks_run(page, spark, churn_folder):
-    namespace, text = {"spark": spark, "logit_spark": logit_spark}, page.read_text()
+def test_python_blocks_run(page, spark_in_folder):
+    namespace, text = {"spark": spark_in_folder, "logit_spark": logit_spark}, page.read_text()
     for block in BLOCK.finditer(text):
         lines_above = "\n" * text.count("\n", 0, block.start(1))  # So that a traceback shows the page's own lines.
         exec(compile(lines_above + block[1], str(page), "exec"), namespace)
