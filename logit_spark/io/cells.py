@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import pandas as pd
 import pyarrow as pa
@@ -22,11 +22,15 @@ _APOSTROPHES = "'\u2019"
 _GAP = " \u00a0\u202f\u2009"
 _CURRENCY = "$€£¥₹"
 _TIME = r"(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[AP]M)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?)"
+_MONTHS = "january february march april may june july august september october november december"
 _DATES = {
     "ymd": (r"(\d{4})[-/](\d\d?)[-/](\d\d?)", r"\1-\2-\3"),
     "dmy": (r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})", r"\3-\2-\1"),
     "mdy": (r"(\d\d?)[-/](\d\d?)[-/](\d{4})", r"\3-\1-\2"),
 }
+_MONTH = "(?i:" + "|".join(f"{month[:3]}(?:{month[3:]})?" for month in _MONTHS.split()) + "|sept)"
+NAMED_DATE = rf"(?:\d\d?[- ]?{_MONTH}[- ]?|{_MONTH} \d\d?,? )\d{{4}}"
+"""31 Jan 2024, 31-JAN-2024, 31jan2024 or January 31, 2024."""
 
 
 @dataclass(frozen=True)
@@ -117,16 +121,17 @@ def _booleans(cells: pa.Array, _: str) -> pa.Array:
 
 def _instants(cells: pa.Array, order: str, *, with_time: bool) -> pa.Array:
     """A time with an offset is moved to UTC, and one without is kept as it is written."""
-    pattern, iso = _DATES[order]
+    pattern, iso = _DATES.get(order, (NAMED_DATE, ""))
     arrow_type = _TYPES["timestamp" if with_time else "date"]
     cells = _matching(cells, pattern + f"{_TIME}?" * with_time)
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), arrow_type)
     if order == "ymd" and (quick := plain_cast(cells, arrow_type)) is not None:
         return quick
-    cells = pc.replace_substring_regex(cells, f"^{pattern}", iso)
-    cells = pc.replace_substring_regex(cells, r"^(\d+)-(\d)-", r"\1-0\2-")
-    cells = _matching(cells, r"\d+-(?:0\d|1[0-2])-.*")  # Or pandas would swap the month and the day.
+    if iso:
+        cells = pc.replace_substring_regex(cells, f"^{pattern}", iso)
+        cells = pc.replace_substring_regex(cells, r"^(\d+)-(\d)-", r"\1-0\2-")
+        cells = _matching(cells, r"\d+-(?:0\d|1[0-2])-.*")  # Or pandas would swap the month and the day.
     mixed = {} if pd.__version__.startswith("1.") else {"format": "mixed"}
     instants = pd.to_datetime(cells.to_pandas(), errors="coerce", utc=True, **mixed)  # type: ignore[call-overload]
     return pa.array(instants.dt.tz_localize(None)).cast(arrow_type, safe=False)
@@ -149,7 +154,7 @@ _PARSERS: dict[str, Callable[[pa.Array, str], pa.Array]] = {
 }
 CANDIDATES = (
     *(Parser(kind, mark) for kind in ("integer", "number") for mark in ".,"),
-    *(Parser(kind, order) for kind in ("date", "timestamp") for order in _DATES),
+    *(Parser(kind, order) for kind in ("date", "timestamp") for order in (*_DATES, "named")),
     Parser("boolean"),
 )
 """Every way that a column may be read other than as text."""
@@ -159,9 +164,22 @@ def parsed(cells: pa.Array, parser: Parser, missing: Sequence[str]) -> pa.Array:
     """A column's values. Text comes as a dictionary."""
     is_plain = parser.kind == "integer" or parser == Parser("number", ".")
     if is_plain and (numbers := plain_cast(cells, parser.type)) is not None:
-        return numbers
+        return without_sentinels(numbers, missing)
     encoded = cells.dictionary_encode()
     values = parser(cleaned(encoded.dictionary, missing))
     if parser.kind == "text":
         values = values.dictionary_encode()
-    return values.take(encoded.indices)
+    return without_sentinels(values, missing).take(encoded.indices)
+
+
+def without_sentinels(values: pa.Array, missing: Sequence[str]) -> pa.Array:
+    """Null for each number that `missing` lists, however it is spelt: -999 covers -999.0."""
+    is_numeric = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+    if not (is_numeric and (sentinels := _sentinels(tuple(missing)))):
+        return values
+    return _only(values, pc.invert(pc.is_in(values.cast(pa.float64(), safe=False), sentinels)))
+
+
+@cache
+def _sentinels(missing: tuple[str, ...]) -> pa.Array:
+    return _numbers(pa.array(missing, pa.string()), ".").drop_null()

@@ -11,14 +11,15 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logit_spark.io.cells import CANDIDATES, Parser, cleaned, has_value, plain_cast
+from logit_spark.io.cells import CANDIDATES, NAMED_DATE, Parser, cleaned, has_value, plain_cast
 
 TEXT = Parser("text")
 _POINT, _COMMA = Parser("number", "."), Parser("number", ",")
 _NUMERIC = [parser for parser in CANDIDATES if parser.kind in ("integer", "number")]
 _SURE_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
-_MAY_BE_TYPED = r"^(?:[^A-DF-Za-df-z]+|\d+[-/.]\d+[-/.]\d.*|(?i:[-+]?inf(?:inity)?|true|false))$"
+_MAY_BE_TYPED = rf"^(?:[^A-DF-Za-df-z]+|\d+[-/.]\d+[-/.]\d.*|{NAMED_DATE}.*|(?i:[-+]?inf(?:inity)?|true|false))$"
 _STRAY_SHARE = 0.05
+_MOST_SPELLINGS = 100_000
 
 
 @dataclass
@@ -38,6 +39,8 @@ class Evidence:
     """Whether a cell has a leading zero, or too many digits for an integer."""
     has_marks: bool = False
     """Whether a cell has a point or a comma, as codes do not."""
+    spellings: set[str] = field(default_factory=set)
+    """The cells of a column that the user named a category, where they have marks."""
 
     def add(self, other: Evidence) -> None:
         self.filled += other.filled
@@ -47,13 +50,23 @@ class Evidence:
         self.twofold = other.twofold | self.twofold
         self.has_codes |= other.has_codes
         self.has_marks |= other.has_marks
+        if len(self.spellings) < _MOST_SPELLINGS:
+            self.spellings |= other.spellings
+
+    def merges_spellings(self, parser: Parser) -> bool:
+        """Whether two codes, such as 1.1 and 1.10, would be read as one value."""
+        values = parser(pa.array(list(self.spellings), pa.string())).drop_null()
+        return len(values.unique()) < len(values)
 
 
-def examine(cells: pa.Array, missing: Sequence[str]) -> Evidence:
+def examine(cells: pa.Array, missing: Sequence[str], is_category: bool = False) -> Evidence:
     cells = cells.drop_null()
     if not len(cells):
         return Evidence()
-    return _plain_numbers(cells) or _plain_numbers(cells := cleaned(cells, missing).drop_null()) or _any(cells)
+    found = _plain_numbers(cells) or _plain_numbers(cells := cleaned(cells, missing).drop_null()) or _any(cells)
+    if is_category and found.has_marks:
+        found.spellings = set(cells.unique().to_pylist())
+    return found
 
 
 def _plain_numbers(cells: pa.Array) -> Evidence | None:
@@ -151,11 +164,14 @@ class Types:
         evidence, known, parser = self.evidence[name], self.known.get(name), parsers[0]
         if known is None and evidence.has_codes and not evidence.has_marks:
             return TEXT
+        if known is None and evidence.spellings and evidence.merges_spellings(parser):
+            return TEXT
         if (cell := evidence.stray.get(parser)) is not None:
             noun = {"timestamp": "a date", "boolean": "true or false"}.get(parser.kind, "a number")
+            like = "like the rest" if known is None else "as in training"
             return self._problem(
                 name,
-                f"has {cell!r}, which is not {noun} like the rest. Mend the cell, add it to null_values, "
+                f"has {cell!r}, which is not {noun} {like}. Mend the cell, add it to null_values, "
                 + ("or name the column in categorical or exclude." if known is None else "or leave it blank."),
             )
         if len(parsers) > 1 and (cell := evidence.twofold.get(parser.kind)) is not None:

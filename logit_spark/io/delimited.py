@@ -36,7 +36,8 @@ def read_delimited(files: Files, options: ReadOptions, categorical: Sequence[str
     splitter = Splitter(_layouts(files, options, like), missing, unsplit=files.are_small)
     first = next(iter(splitter.layouts.values()))
     names = list(dict.fromkeys([*first.names, *(n for each in splitter.layouts.values() for n in each.partition)]))
-    splitter, evidence, cells = _survey(files, splitter, names, options)
+    categories = set(categorical) - {getattr(options, "label", None)}
+    splitter, evidence, cells = _survey(files, splitter, names, categories, options)
     if first.header is not None and names[-1] == f"_c{len(names) - 1}" and not evidence[names[-1]].filled:
         names.pop()  # No name and no values: the lines merely end with a separator.
 
@@ -91,16 +92,16 @@ def _layouts(files: Files, options: ReadOptions, like: Mapping[str, Any]) -> dic
 
 
 def _survey(
-    files: Files, splitter: Splitter, names: Sequence[str], options: ReadOptions
+    files: Files, splitter: Splitter, names: Sequence[str], categories: set[str], options: ReadOptions
 ) -> tuple[Splitter, Survey, list[pa.Table]]:
     """Examine every cell, starting again where the rest of a file is unlike its top. Small files' cells are kept."""
     while True:
         try:
             if not files.are_small:
-                return splitter, _survey_in_spark(files, splitter, names), []
+                return splitter, _survey_in_spark(files, splitter, names, categories), []
             chunks = (driver_chunk(file, splitter.layouts[file.path].encoding) for file in files.all)
             cells = list(splitter.tables(chunks, names, check=True))
-            return splitter, _examined(cells, splitter.missing), cells
+            return splitter, _examined(cells, splitter.missing, categories), cells
         except BrokenRecord:
             splitter = replace(splitter, unsplit=True)
         except WrongEncoding as error:
@@ -112,21 +113,22 @@ def _survey(
             splitter = replace(splitter, layouts={**splitter.layouts, path: layout})
 
 
-def _examined(tables: Iterable[pa.Table], missing: Sequence[str]) -> Survey:
+def _examined(tables: Iterable[pa.Table], missing: Sequence[str], categories: set[str]) -> Survey:
     survey: Survey = defaultdict(Evidence)
     for table in tables:
         for name, column in zip(table.column_names, table.columns, strict=True):
             for cells in column.chunks:
-                survey[name].add(examine(cells, missing))
+                survey[name].add(examine(cells, missing, name in categories))
     return survey
 
 
-def _survey_in_spark(files: Files, splitter: Splitter, names: Sequence[str]) -> Survey:
+def _survey_in_spark(files: Files, splitter: Splitter, names: Sequence[str], categories: set[str]) -> Survey:
     spark, lines = spark_session(), _lines(files, splitter)
     if slots := task_slots(spark):
         lines = lines.coalesce(slots)
     with named_job(spark, "find the columns' types"):
-        rows = lines.mapInArrow(on_workers(partial(_survey_task, splitter, names)), "found binary").collect()
+        task = on_workers(partial(_survey_task, splitter, names, categories))
+        rows = lines.mapInArrow(task, "found binary").collect()
     survey: Survey = defaultdict(Evidence)
     results = [wire.loads(row.found) for row in rows]
     if errors := [found for found in results if isinstance(found, Exception)]:
@@ -137,10 +139,11 @@ def _survey_in_spark(files: Files, splitter: Splitter, names: Sequence[str]) -> 
     return survey
 
 
-def _survey_task(splitter: Splitter, names: Sequence[str], batches: Batches) -> Batches:
+def _survey_task(splitter: Splitter, names: Sequence[str], categories: set[str], batches: Batches) -> Batches:
     found: Survey | Exception
     try:
-        found = _examined(splitter.tables(_chunks(splitter, batches), names, check=True), splitter.missing)
+        tables = splitter.tables(_chunks(splitter, batches), names, check=True)
+        found = _examined(tables, splitter.missing, categories)
     except (BrokenRecord, WrongEncoding, DataError) as error:
         # Returned, because a task that starts inside a quoted cell sees errors that are none.
         found = error

@@ -11,7 +11,7 @@ import pandas as pd
 
 from logit_spark.engine.session import plain_errors, spark_session
 from logit_spark.engine.table import Table
-from logit_spark.errors import DataError
+from logit_spark.errors import DataError, OptionError
 from logit_spark.io.delimited import read_delimited
 from logit_spark.io.files import Files
 from logit_spark.io.libsvm import looks_like_libsvm, read_libsvm
@@ -48,16 +48,21 @@ def read_table(
     """
     with plain_errors():
         table = _source(data, options, categorical, like or {})
+        if options.null_values and "null_values" not in table.conventions and not _is_spark_frame(data):
+            raise OptionError("null_values is for delimited text only. Replace those values with nulls in the table.")
         if (label := getattr(options, "label", None)) in table.schema.names:
             table.conventions = {**table.conventions, "label": label}
     return table
 
 
+def _is_spark_frame(data: Any) -> bool:
+    return hasattr(type(data), "mapInArrow")
+
+
 def _source(data: Any, options: ReadOptions, categorical: Sequence[str], like: Mapping[str, Any]) -> Source:
     if isinstance(data, pd.DataFrame):
-        numeric = [name for name, kind in known_types(like).items() if kind != "text"]
-        return read_pandas(data, {*numeric, getattr(options, "label", None)})
-    if hasattr(type(data), "mapInArrow"):
+        return read_pandas(data, getattr(options, "label", None), like)
+    if _is_spark_frame(data):
         return SparkTable(data)
     paths = list(data) if isinstance(data, list | tuple) else [data]
     if not paths or not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):

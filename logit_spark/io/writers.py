@@ -76,7 +76,7 @@ def write_frame(frame: DataFrame, path: PathLike, format: str, *, overwrite: boo
         writer = (_flattened(frame) if format == "csv" else frame).write.format(format).options(**_FORMATS[format])
         if (shared := _shared_store(frame, path)) is None:
             # Only the server sees this place. It commits a job's files together, but cannot say whose the old ones are.
-            writer.mode("errorifexists").save(path)
+            writer.mode("error").save(path)
             return
         store, place, prefix = shared
         output = Output(store, place, overwrite, [*inputs, *frame.inputFiles()], kind="folder", names=())
@@ -124,19 +124,20 @@ def _is_same_table(frame: DataFrame, one: str, other: str) -> bool:
 
 def _flattened(frame: DataFrame) -> DataFrame:
     """With the types that CSV lacks as JSON or plain text."""
+    from pyspark.sql.functions import base64, col, to_json
+
     columns = []
     for field in frame.schema:
-        name, kind = quoted(field.name), field.dataType.typeName()
+        # Not SQL text, in which Spark would put a variable in the place of a name's ${...}.
+        column, kind = col(quoted(field.name)), field.dataType.typeName()
         if kind in ("array", "map", "struct"):
-            columns.append(f"to_json({name}) as {name}")
-        else:
-            as_text = {
-                "vectorudt": f"cast({name} as string)",
-                "void": "cast(null as string)",
-                "binary": f"base64({name})",
-            }
-            columns.append(f"{as_text.get(kind, name)} as {name}")
-    return frame.selectExpr(*columns)
+            column = to_json(column)
+        elif kind in ("vectorudt", "void"):
+            column = column.cast("string")
+        elif kind == "binary":
+            column = base64(column)
+        columns.append(column.alias(field.name))
+    return frame.select(columns)
 
 
 def _shared_store(frame: DataFrame, path: str) -> tuple[Store, str, str] | None:

@@ -7,6 +7,7 @@ from itertools import pairwise
 from math import prod
 
 import numpy as np
+import pyarrow as pa
 
 from logit_spark.errors import DataError, LimitError
 from logit_spark.features.columns import Input
@@ -14,6 +15,7 @@ from logit_spark.features.design import Design, Group
 from logit_spark.features.factors import OTHER, Bins, Category, Factor, Missing, Number, Spline, Vector
 from logit_spark.features.label import sort_keys
 from logit_spark.features.rows import MISSING, MISSING_HASH, Rows
+from logit_spark.io.cells import Parser
 from logit_spark.kernels.sums import Sums, Tally
 from logit_spark.training.formula import MOST_LEVELS, Wanted
 from logit_spark.training.plan import Plan
@@ -74,21 +76,32 @@ def _column_sums(sums: Sums, weight: float) -> ColumnSums:
 
 
 def identifiers(plan: Plan, counts: Counts) -> dict[Input, str]:
-    """The default features that name rows and do not describe them."""
+    """The default features that name rows, or are empty, and so do not describe them."""
     found = {}
     for source in (wanted.input for term in plan.terms for wanted in term if wanted.input in plan.suspects):
         tally = counts.levels[source.name]
         is_value = tally.hashes != MISSING_HASH
         missing = int(tally.rows[~is_value].sum()) if tally.is_whole else counts.missing.get(source.name, 0)
         values, distinct = counts.rows - missing, tally.levels - int((~is_value).sum())
-        if source.kind == "number" and values > 1 and (tally.rows[is_value] == 1).all():
+        if not values:
+            found[source] = "it has no values"
+        elif source.kind == "number" and values > 1 and (tally.rows[is_value] == 1).all():
             found[source] = "it looks like an identifier: its name, and all its values are distinct"
         elif source.kind == "category" and values > 50 and distinct > values / 2:
             about = "" if tally.is_whole else "about "
             found[source] = (
                 f"it looks like an identifier: {about}{min(distinct, values):,} distinct in {values:,} values"
-            )
+            ) + _numbers_as_text(tally)
     return found
+
+
+def _numbers_as_text(tally: Tally) -> str:
+    """A hint for a column of amounts that a few words, or blanks, have made text."""
+    names = tally.names[:1000].cast(pa.string())
+    is_amount = Parser("number", ".")(names).is_valid().to_numpy(zero_copy_only=False)
+    if is_amount.mean() < 0.8 or Parser("integer", ".")(names).null_count == (~is_amount).sum():
+        return ""
+    return ". Most of them are numbers held as text: make the column numeric to use it"
 
 
 def refuse_too_many_levels(source: Input, tally: Tally) -> None:

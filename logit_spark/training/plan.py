@@ -21,7 +21,7 @@ Term = tuple[Wanted, ...]
 _OWNERS = "row|record|customer|cust|client|user|account|member|order|loan|patient|passenger|case|transaction"
 _NAMED_LIKE_AN_ID = re.compile(
     rf"(?i:(^|[\W_])(id|key|uid|index|idx)$|^id[\W_]|^({_OWNERS})[\W_]?(id|no|nr|num|number|names?)$)"
-    r"|[a-z](Id|ID|Key)$|(?i:^(row|obs|no|unnamed: \d+)?$)"
+    r"|[a-z](Id|ID|Key)$|(?i:^(row|obs|no|unnamed: [\d.]+|level_0|__index_level_\d__|\.\.\.1)?$)"
 )
 
 
@@ -81,6 +81,7 @@ def make_plan(table: Table, options: Options) -> Plan:
     chooser = _Chooser(columns, options, [path for path in columns.fields if path not in reasons], excluded)
     terms, has_intercept = chooser.terms()
     inputs = {wanted.input for term in terms for wanted in term}
+    _refuse_namesakes(inputs)
     assert roles.label
     if roles.label.path and roles.label.path in {each.path for each in inputs}:
         raise OptionError(f"The label {roles.label.name!r} cannot also be a feature.")
@@ -88,7 +89,7 @@ def make_plan(table: Table, options: Options) -> Plan:
         raise OptionError("The model has no terms and no intercept.")
 
     defaults = [each for each in inputs if each.path and each.path not in chooser.chosen]
-    suspects = frozenset(each for each in defaults if _may_be_identifier(each, columns.fields[each.path].type))
+    suspects = frozenset(each for each in defaults if _may_be_identifier(each, columns))
     used = {each.path for each in inputs} | {roles.label.path}
     left_out = {".".join(path): reason for path, reason in reasons.items() if path not in used}
     return Plan(terms, has_intercept, roles, label_type, suspects, left_out if options.features is None else {})
@@ -116,10 +117,21 @@ def _with_roles(reader: Reader, columns: Columns, options: Options) -> Reader:
     )
 
 
-def _may_be_identifier(source: Input, arrow_type: pa.DataType) -> bool:
+def _refuse_namesakes(inputs: set[Input]) -> None:
+    """Inputs are known by name, so a column called opened.month would be taken for that part of the date opened."""
+    sources: dict[str, tuple[str, ...]] = {}
+    for each in inputs:
+        if each.path and sources.setdefault(each.name, each.path) != each.path:
+            raise OptionError(f"Two columns both give a feature named {each.name!r}. Rename or exclude one.")
+
+
+def _may_be_identifier(source: Input, columns: Columns) -> bool:
     if source.kind == "number":
+        arrow_type = columns.fields[source.path].type
         is_whole = pa.types.is_integer(arrow_type) or (pa.types.is_decimal(arrow_type) and not arrow_type.scale)
-        return is_whole and bool(_NAMED_LIKE_AN_ID.search(source.path[-1]))
+        # pandas and R save row numbers in a first column, which alone has no name in the header.
+        is_row_names = source.path == ("_c0",) and ("_c1",) not in columns.fields
+        return is_whole and (is_row_names or bool(_NAMED_LIKE_AN_ID.search(source.path[-1])))
     return source.kind == "category" and not source.part
 
 

@@ -274,3 +274,13 @@ def test_public_files_need_no_options(datasets, name, options):
 @pytest.mark.parametrize(("word", "encoding"), [("Санкт-Петербург", "cp1251"), ("Größe", "utf-16-le")])
 def test_other_encodings(save, word, encoding):
     assert columns(save(("n,word\n" + f"1,{word}\n" * 9).encode(encoding)))["word"] == [word] * 9
+
+
+@pytest.mark.parametrize("cell", ["2 Feb 2024", "02-FEB-2024", "02feb2024", '"February 2, 2024"'])
+def test_dates_with_the_month_in_words(save, cell):
+    assert columns(save(f"day,y\n{cell},1\n"))["day"] == [datetime.date(2024, 2, 2)]
+
+
+@pytest.mark.parametrize("rows", ["-999.0;1\n1.5;0\n", "-999,00;1\n1,5;0\n"])
+def test_a_number_in_null_values_matches_by_value(save, rows):
+    assert columns(save(f"x;y\n{rows}"), null_values=["-999"])["x"] == [None, 1.5]

@@ -59,3 +59,51 @@ def test_a_model_from_a_dataframe_scores_a_file_of_codes(spark, tmp_path, t):
     scored = logit_spark.fit(t, label="y", tol=1e-14).transform(tmp_path / "one.csv").first()
     assert scored.code == "007"
     assert scored.probability == pytest.approx(reference.predict([1, 0.5, 1, 0])[0], abs=1e-6)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_row_numbers_that_pandas_saved_are_no_feature(tmp_path, t, form):
+    t = t.sort_values("y", ignore_index=True)
+    getattr(t, f"to_{form}")(tmp_path / f"t.{form}", index=True)
+    np.testing.assert_allclose(estimates(tmp_path), expected(t[["x1", "x2"]], t["y"]).params, atol=1e-6)
+
+
+def test_codes_that_are_one_number_stay_apart(tmp_path, t):
+    t["code"] = ["1.1", "1.10", "1.2", "1.2"] * 100
+    t.to_csv(tmp_path / "t.csv", index=False)
+    reference = expected(pd.get_dummies(t.drop(columns="y"), drop_first=True), t["y"])
+    np.testing.assert_allclose(estimates(tmp_path, categorical="code"), reference.params, atol=1e-6)
+
+
+def test_a_file_read_by_pandas_scores_as_the_file_was_fitted(tmp_path, t):
+    features = t[["x1", "x2"]].assign(gold=[0, 1] * 200, monday=[0, 0, 1, 1] * 100, gap=t.index % 7 == 0)
+    saved = t.assign(
+        x1=t["x1"].mask(features["gap"], -999.0),
+        x2=(100 * t["x2"]).map("{}%".format),
+        plan=[" basic", " gold"] * 200,
+        opened=np.where(features["monday"], "22 Jan 2024", "23 Jan 2024"),
+    )
+    saved.to_csv(tmp_path / "t.csv", index=False)
+    model = logit_spark.fit(tmp_path, label="y", null_values=[-999], tol=1e-14)
+    reference = expected(features.assign(x1=t["x1"].mask(features["gap"], 0)), t["y"])
+    np.testing.assert_allclose(model.transform(saved)["probability"], reference.predict(), atol=1e-6)
+    undated = model.transform(saved[:1].assign(opened=np.nan))["margin"]
+    assert undated[0] == model.transform(saved[:1].assign(opened=pd.NaT))["margin"][0]
+
+
+def test_null_values_is_refused_where_it_would_do_nothing(t):
+    with pytest.raises(logit_spark.LogitSparkError, match="delimited text only"):
+        logit_spark.fit(t, label="y", null_values=[-999])
+
+
+def test_a_column_named_like_part_of_a_date_is_refused(t):
+    t["opened"], t["opened.month"] = pd.Timestamp("2024-01-31"), ["a", "b"] * 200
+    with pytest.raises(logit_spark.LogitSparkError, match=r"both give a feature named 'opened\.month'"):
+        logit_spark.fit(t, label="y")
+
+
+def test_empty_text_and_numbers_held_as_text_are_reported(t):
+    t = t.assign(empty=pd.array([None] * 400, "string"), total=t["x1"].astype(str).mask(t.index < 9, " "))
+    left_out = logit_spark.fit(t, label="y").account.columns_left_out
+    assert left_out["empty"] == "it has no values"
+    assert "numbers held as text" in left_out["total"]

@@ -123,9 +123,9 @@ def test_csv_takes_every_type(spark, tmp_path):
     from pyspark.ml.linalg import Vectors
 
     row = (' say "hi", ', [1, 2], (3,), Vectors.dense([0.5]))
-    write_frame(spark.createDataFrame([row], ["a.b", "l", "s", "v"]), tmp_path / "csv", "csv", overwrite=False)
+    write_frame(spark.createDataFrame([row], ["a.b", "l${x}", "s", "v"]), tmp_path / "csv", "csv", overwrite=False)
     written = pd.concat(map(pd.read_csv, (tmp_path / "csv").glob("part-*")))
-    assert written.to_dict("records") == [{"a.b": row[0], "l": "[1,2]", "s": '{"_1":3}', "v": "[0.5]"}]
+    assert written.to_dict("records") == [{"a.b": row[0], "l${x}": "[1,2]", "s": '{"_1":3}', "v": "[0.5]"}]
 
 
 def test_tables_are_replaced_whole_or_not_at_all(spark):
