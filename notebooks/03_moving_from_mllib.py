@@ -10,11 +10,11 @@
 
 # COMMAND ----------
 
-from logit_spark.ml import LogisticRegression
 from pyspark.ml import Pipeline, classification
 from pyspark.ml.feature import OneHotEncoder, StringIndexer, VectorAssembler
 
 import logit_spark
+from logit_spark.ml import LogisticRegression
 
 stages = [
     StringIndexer(inputCols=["plan", "churned"], outputCols=["plan_index", "label"], stringOrderType="alphabetAsc"),

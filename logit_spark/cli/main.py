@@ -36,14 +36,16 @@ def cli() -> None:
 
 @contextmanager
 def _log_to_stderr() -> Iterator[None]:
-    logger = logging.getLogger("logit_spark")
+    logger, handler = logging.getLogger("logit_spark"), logging.StreamHandler()
     level, propagate = logger.level, logger.propagate
+    logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:
         with logging_redirect_tqdm([logger]):  # So that no line lands in the middle of the progress bar.
             yield
     finally:
+        logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagate
 

@@ -25,6 +25,7 @@ def trained(run):
 
 def test_train_prints_the_summary_and_writes_the_folder(trained):
     assert "(Intercept)" in trained.out
+    assert trained.err.count("Read t.csv") == 1
     assert "Saved" in trained.err
     assert "Saved" not in trained.out
     files = {path.name for path in Path("model").iterdir()}
