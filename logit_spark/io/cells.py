@@ -1,6 +1,6 @@
 """Turning cells of text into values. Each parser gives null for a cell that it cannot read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -160,14 +160,19 @@ CANDIDATES = (
 """Every way that a column may be read other than as text."""
 
 
-def parsed(cells: pa.Array, parser: Parser, missing: Sequence[str]) -> pa.Array:
-    """A column's values. Text comes as a dictionary."""
+def parsed(
+    cells: pa.Array, parser: Parser, missing: Sequence[str], levels: Mapping[str, str] | None = None
+) -> pa.Array:
+    """A column's values. Text comes as a dictionary, spelt as in `levels` where that has the trimmed cell."""
     is_plain = parser.kind == "integer" or parser == Parser("number", ".")
     if is_plain and (numbers := plain_cast(cells, parser.type)) is not None:
         return without_sentinels(numbers, missing)
     encoded = cells.dictionary_encode()
     values = parser(cleaned(encoded.dictionary, missing))
     if parser.kind == "text":
+        if levels:
+            positions = pc.index_in(pc.utf8_trim_whitespace(encoded.dictionary), pa.array(levels.keys()))
+            values = pc.coalesce(pa.array(levels.values()).take(positions), values)
         values = values.dictionary_encode()
     return without_sentinels(values, missing).take(encoded.indices)
 

@@ -15,6 +15,8 @@ from logit_spark.engine.session import named_job, spark_session, task_slots
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches, Feed
 from logit_spark.errors import DataError
+from logit_spark.features.design import Design
+from logit_spark.features.factors import Category
 from logit_spark.io.cells import MISSING, Parser, parsed
 from logit_spark.io.column_types import Evidence, Types, examine
 from logit_spark.io.files import Files
@@ -30,10 +32,14 @@ if TYPE_CHECKING:
 Survey = dict[str, Evidence]
 
 
-def read_delimited(files: Files, options: ReadOptions, categorical: Sequence[str], like: Mapping[str, Any]) -> Source:
+def read_delimited(
+    files: Files, options: ReadOptions, categorical: Sequence[str], like: Mapping[str, Any], design: Design | None
+) -> Source:
     given_missing = like.get("null_values") if options.null_values is None else list(options.null_values)
     missing = MISSING if given_missing is None else tuple(given_missing)
-    splitter = Splitter(_layouts(files, options, like), missing, unsplit=files.are_small)
+    levels = _untidy_levels(design, missing) if design and given_missing is None else {}
+    always_missing = tuple(text for text in missing if not any(text in each for each in levels.values()))
+    splitter = Splitter(_layouts(files, options, like), always_missing, unsplit=files.are_small)
     first = next(iter(splitter.layouts.values()))
     names = list(dict.fromkeys([*first.names, *(n for each in splitter.layouts.values() for n in each.partition)]))
     categories = set(categorical) - {getattr(options, "label", None)}
@@ -50,7 +56,7 @@ def read_delimited(files: Files, options: ReadOptions, categorical: Sequence[str
         trusts_points=first.dialect.sep != ";",  # Semicolons are the separator where 1.234 is over a thousand.
         categorical=categorical,
     )
-    decoder = Decoder(splitter, types.parsers())
+    decoder = Decoder(splitter, types.parsers(), missing, levels)
     table: Source
     if files.are_small:
         table = MemoryTable(pa.Table.from_batches(map(without_dictionaries, decoder.typed(cells)), decoder.schema))
@@ -62,6 +68,17 @@ def read_delimited(files: Files, options: ReadOptions, categorical: Sequence[str
     )
     table.note = _note(files, splitter, types.styles)
     return table
+
+
+def _untidy_levels(design: Design, missing: Sequence[str]) -> dict[str, dict[str, str]]:
+    """The levels, by column and trimmed text, that a DataFrame gave a model and that reading text would alter."""
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for factor in (each for group in design.groups for each in group.factors if isinstance(each, Category)):
+        known = {*factor.levels, *factor.pooled}
+        for level in sorted(each for each in known if each != each.strip() or each in missing):
+            if (text := level.strip()) and (text == level or text not in known):
+                found[factor.input.column][text] = level
+    return dict(found)
 
 
 def _layouts(files: Files, options: ReadOptions, like: Mapping[str, Any]) -> dict[str, Layout]:
@@ -166,6 +183,8 @@ class Decoder:
 
     splitter: Splitter
     parsers: Mapping[str, Parser]
+    missing: tuple[str, ...]
+    levels: Mapping[str, Mapping[str, str]]
 
     @property
     def schema(self) -> pa.Schema:
@@ -173,7 +192,7 @@ class Decoder:
 
     def typed(self, tables: Iterable[pa.Table]) -> Batches:
         for batch in (batch for table in tables for batch in table.to_batches()):
-            columns = [parsed(batch[name], p, self.splitter.missing) for name, p in self.parsers.items()]
+            columns = [parsed(batch[name], p, self.missing, self.levels.get(name)) for name, p in self.parsers.items()]
             yield pa.record_batch(columns, names=list(self.parsers))
 
     def __call__(self, batches: Batches) -> Batches:

@@ -12,6 +12,7 @@ import pandas as pd
 from logit_spark.engine.session import plain_errors, spark_session
 from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, OptionError
+from logit_spark.features.design import Design
 from logit_spark.io.delimited import read_delimited
 from logit_spark.io.files import Files
 from logit_spark.io.libsvm import looks_like_libsvm, read_libsvm
@@ -39,15 +40,21 @@ _TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}")
 
 
 def read_table(
-    data: Any, options: ReadOptions, *, categorical: Sequence[str] = (), like: dict[str, Any] | None = None
+    data: Any,
+    options: ReadOptions,
+    *,
+    categorical: Sequence[str] = (),
+    like: dict[str, Any] | None = None,
+    design: Design | None = None,
 ) -> Table:
     """Open a DataFrame, a catalog table, or one or more paths, globs or folders.
 
     In the `categorical` columns of a text file, a stray word among numbers makes the column text and is no error.
     `like` is the `reading` of the table that a model was trained on: text is then read with its names and types.
+    With its `design`, a level that is padded or spelt like a missing value, such as NA, is still that level.
     """
     with plain_errors():
-        table = _source(data, options, categorical, like or {})
+        table = _source(data, options, categorical, like or {}, design)
         if options.null_values and "null_values" not in table.conventions and not _is_spark_frame(data):
             raise OptionError("null_values is for delimited text only. Replace those values with nulls in the table.")
         if (label := getattr(options, "label", None)) in table.schema.names:
@@ -59,7 +66,9 @@ def _is_spark_frame(data: Any) -> bool:
     return hasattr(type(data), "mapInArrow")
 
 
-def _source(data: Any, options: ReadOptions, categorical: Sequence[str], like: Mapping[str, Any]) -> Source:
+def _source(
+    data: Any, options: ReadOptions, categorical: Sequence[str], like: Mapping[str, Any], design: Design | None
+) -> Source:
     if isinstance(data, pd.DataFrame):
         return read_pandas(data, getattr(options, "label", None), like)
     if _is_spark_frame(data):
@@ -78,7 +87,7 @@ def _source(data: Any, options: ReadOptions, categorical: Sequence[str], like: M
     files = Files([os.fspath(path) for path in paths])
     match chosen := (options.format or _format(files)).lower():
         case "csv" | "tsv":
-            return read_delimited(files, options, categorical, like)
+            return read_delimited(files, options, categorical, like, design)
         case "libsvm":
             return read_libsvm(files)
         case "parquet":

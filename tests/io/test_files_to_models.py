@@ -8,6 +8,8 @@ from sklearn.datasets import dump_svmlight_file
 
 import logit_spark
 from logit_spark.io import files
+from logit_spark.io.sources import read_table
+from logit_spark.options import ReadOptions
 
 
 def expected(features, labels):
@@ -107,3 +109,15 @@ def test_empty_text_and_numbers_held_as_text_are_reported(t):
     left_out = logit_spark.fit(t, label="y").account.columns_left_out
     assert left_out["empty"] == "it has no values"
     assert "numbers held as text" in left_out["total"]
+
+
+def test_a_file_keeps_the_untidy_levels_of_a_dataframe(tmp_path, t):
+    t = t.assign(region=["NA", " EU", "Asia ", None] * 100, plan=["a", None] * 200)
+    model = logit_spark.fit(t, label="y")
+    (tmp_path / "t.csv").write_text("region,plan,x1\nNA,NA,NA\nEU,a,1\n Asia,a,2\n,a,3\n")
+    table = read_table(tmp_path, ReadOptions(), like=model.reading, design=model.design)
+    assert table.local(["region", "plan", "x1"]).to_pydict() == {
+        "region": ["NA", " EU", "Asia ", None],
+        "plan": [None, "a", "a", "a"],
+        "x1": [None, 1, 2, 3],
+    }
