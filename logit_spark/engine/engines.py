@@ -199,7 +199,7 @@ def _cancelled_if_interrupted(spark: SparkSession) -> Iterator[None]:
     context.addJobTag(tag)
     try:
         yield
-    except BaseException:
+    except (KeyboardInterrupt, SystemExit):  # A failed job has ended, and on Spark 3.5.0 threads share tags.
         context.cancelJobsWithTag(tag)
         raise
     finally:

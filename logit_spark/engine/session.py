@@ -94,7 +94,7 @@ def task_slots(spark: SparkSession) -> int | None:
         key: int(setting(spark, f"spark.{key}") or 0) for key in ("cores.max", "executor.instances", "executor.cores")
     }
     promised = count["cores.max"] or count["executor.instances"] * max(count["executor.cores"], 1)
-    has_executors = context._jsc.sc().getExecutorMemoryStatus().size() > 1
+    has_executors = context._jsc.sc().getExecutorMemoryStatus().size() > 1  # type: ignore[union-attr]
     return max(promised, context.defaultParallelism * has_executors) or None
 
 

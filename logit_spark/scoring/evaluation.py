@@ -49,7 +49,9 @@ def evaluate(record: Record, data: Any, options: LabelOptions) -> Evaluation:
     """Metrics if the table has labels, and drift in any case."""
     if record.is_multinomial and (options.positive or options.negative):
         raise OptionError("A multinomial model has no positive or negative class.")
-    table = read_table(data, options, categorical=[options.label or record.label.input.name], like=record.reading)
+    table = read_table(
+        data, options, categorical=[options.label or record.label.input.name], like=record.reading, design=record.design
+    )
     scorer, columns = Scorer.of(record), Columns(table)
     source_types(table, scorer.inputs)
     if options.where:

@@ -16,7 +16,7 @@ from logit_spark.options import ReadOptions
 
 def open_for_scoring(record: Record, data: Any, options: ReadOptions, added: Iterable[str]) -> Table:
     """The table, read with the model's types. It must not have a column of an `added` name."""
-    table = read_table(data, options, like=record.reading)
+    table = read_table(data, options, like=record.reading, design=record.design)
     refuse_clash(table.schema.names, added, str if isinstance(data, pd.DataFrame) else str.casefold)
     return table
 
