@@ -17,6 +17,8 @@ from logit_spark.optim.step import model_minimum
 _MARGIN = 16
 """An inexact Hessian can understate what is left to gain some ten times."""
 _NEGLIGIBLE = 1e-12
+_ROUNDING = 1e-8
+"""Nearly collinear terms can put this much noise in the objective."""
 _MOST_TRIALS = 30
 
 
@@ -50,6 +52,8 @@ class Settings:
     """End with the curvature at the last point evaluated."""
     polish: bool = False
     """Go on past the tolerance while each iteration gains a digit."""
+    is_often_flat: bool = False
+    """The loss has straight stretches, as a hinge does. It gets more damping, which fades as the loss nears 0."""
 
 
 @dataclass(frozen=True)
@@ -75,11 +79,15 @@ def minimise(
     start: np.ndarray, penalty: Penalty, curvature: Curvature | None, damping: np.ndarray, settings: Settings
 ) -> Search:
     """`damping` is a trace of curvature for each coefficient, which keeps steps finite where the loss is flat."""
+
+    def damped(curvature: Curvature, loss: float) -> Curvature:
+        return curvature.plus(penalty.l2 + damping * (1e6 * loss + 1e-6 if settings.is_often_flat else 1))
+
     x = np.clip(start, penalty.lower, penalty.upper)
     here = yield Request(x, curvature is None or settings.hessian_cost < 0.5)
     curvature = here.curvature or curvature
     assert curvature
-    model = QuasiNewton(curvature.plus(penalty.l2 + damping))
+    model = QuasiNewton(damped(curvature, here.value))
     history, gaps, refreshed = [here.value + penalty.value(x)], list[float](), 0
 
     while True:
@@ -104,12 +112,16 @@ def minimise(
         if found is None:
             if model.forget():
                 continue
+            if gap <= min(_ROUNDING * abs(value), settings.most_gap):
+                here = (yield Request(x, True)) if settings.confirm and not is_exact else here
+                reason = "it reached machine precision"
+                return Solution(x, value, True, reason, tuple(history), here, goal - x, curvature)
             reason = "no step lowers the objective"
             break
         moved, there = found
         if there.curvature:
             curvature, refreshed = there.curvature, iterations + 1
-            model.refresh(curvature.plus(penalty.l2 + damping))
+            model.refresh(damped(curvature, there.value))
         if not (there.curvature and curvature.is_complete):
             model.learn(moved - x, there.gradient + penalty.l2 * moved - gradient)
         x, here = moved, there
@@ -159,7 +171,7 @@ def _line_search(
 ) -> Generator[Request, Evaluation, tuple[np.ndarray, Evaluation] | None]:
     """Backtrack from the goal until the objective falls enough."""
     slope, length = float(gradient @ (goal - x)) + penalty.l1_change(x, goal), 1.0
-    for _ in range(_MOST_TRIALS):
+    for trial in range(_MOST_TRIALS):
         moved = goal if length == 1 else x + length * (goal - x)
         there = yield Request(moved, wants_curvature)
         change = there.value + penalty.value(moved) - value
@@ -170,5 +182,6 @@ def _line_search(
         if change <= 1e-4 * length * slope or abs(slope) < 1e-17 * abs(value):
             return moved, there
         parabola = -slope * length / (2 * (change - slope * length)) if math.isfinite(change) else 0
-        length *= min(max(parabola, 0.1), 0.5)
+        # Where the loss is flat, the goal can be too far by many orders of magnitude.
+        length *= min(max(parabola, 0.1), 0.5 if trial < 3 else 0.1)
     return None

@@ -20,7 +20,7 @@ def model_minimum(
         steepest = penalty.steepest(point, slope)
         low, high = penalty.smooth_box(point, steepest)
         direction = _newton_direction(point, steepest, low, high, model)
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             room = np.where(direction != 0, (np.where(direction > 0, high, low) - point) / direction, np.inf).min()
         # A long step, clipped, settles many coefficients at once. A step to the first limit cannot fail.
         length = 1.0

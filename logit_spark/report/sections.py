@@ -26,7 +26,7 @@ _STATISTICS = {
     "aic": "AIC",
     "bic": "BIC",
     "pseudo_r2": "Pseudo R²",
-    "terms": "Terms estimated",
+    "terms": "Terms",
     "reg_param": "reg_param",
     "elastic_net_param": "elastic_net_param",
     "cov_type": "Standard errors",

@@ -32,19 +32,20 @@ class Shrinkage:
     is_everywhere: bool
 
 
-def shrink_thin_data(training: Training, terms: Terms, unshrunk: Problem) -> Shrinkage:
-    """The ridge of a fit with no reg_param."""
+def shrink_thin_data(training: Training, terms: Terms, unshrunk: Problem, is_sampled: bool) -> Shrinkage:
+    """The ridge of a fit with no reg_param. `is_sampled` says that weights are no evidence of more rows."""
     profile, spreads, findings = training.profile, np.full(training.design.width, np.inf), []
+    counts = profile.counts if is_sampled else terms.repeats
     for group, span in training.design.spans:
-        if all(isinstance(factor, Coded) for factor in group.factors) and diagnosis.is_thin(profile.counts[:, span]):
-            spreads[span] = diagnosis.level_spread(profile.counts[:, span])
+        if all(isinstance(factor, Coded) for factor in group.factors) and diagnosis.is_thin(counts[:, span]):
+            spreads[span] = diagnosis.level_spread(counts[:, span])
             message = (
                 f"{group.name} has {terms.exists[span].sum():,} levels, most with few rows, so its effects are shrunk "
                 f"together (a normal prior, deviation {spreads[span.start]:.2g}). reg_param=0 turns this off."
             )
             findings.append(Finding("shrinkage", message))
 
-    count, rarest = int(unshrunk.free[:, 1:].sum()), min(training.account.class_rows)
+    count, rarest = int(unshrunk.free[:, 1:].sum()), round(counts[:, 0].min())
     has_too_many = count > MOST_FOR_ERRORS
     is_everywhere = has_too_many or count / max(len(unshrunk.outputs), 1) > rarest
     if is_everywhere:
@@ -63,7 +64,7 @@ def shrink_thin_data(training: Training, terms: Terms, unshrunk: Problem) -> Shr
             f"{spread:.2g}) and none is diagnosed. reg_param=auto tunes it, and reg_param=0 turns it off."
         )
         findings.append(Finding("limit" if has_too_many else "shrinkage", message))
-    return Shrinkage((terms.units / spreads) ** 2 / profile.rows, findings, is_everywhere)
+    return Shrinkage((terms.units / spreads) ** 2 / counts[:, 0].sum(), findings, is_everywhere)
 
 
 def widest(training: Training) -> str:

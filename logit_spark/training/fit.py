@@ -103,13 +103,18 @@ class _Fit:
         training, terms, options = self.training, self.terms, self.options
         problem = make_problem(training, terms, options, reg_param, elastic_net_param)
         if options.reg_param is None and not options.firth:
-            shrinkage = defaults.shrink_thin_data(training, terms, problem)
+            shrinkage = defaults.shrink_thin_data(training, terms, problem, options.cov_type == "robust")
             self.findings += shrinkage.findings
             if shrinkage.findings:
                 problem = make_problem(training, terms, options, 0, 0, ridge=shrinkage.ridge)
             if shrinkage.is_everywhere:
                 return problem, False
         problem = defaults.without_redundant(training, problem)
+        if options.firth and options.weight and problem.profile.weight < problem.size:
+            raise OptionError(
+                f"firth counts weights as rows, and these add up to {problem.profile.weight:.3g}, less than the "
+                f"{problem.size:,} terms. Rescale them to add up to the number of rows."
+            )
         if self.is_logistic and not options.firth:
             alone = defaults.separated_alone(training, problem)
             problem = defaults.with_separation_prior(problem, terms, alone) if alone.any() else problem
@@ -132,7 +137,7 @@ class _Fit:
 
     def _warm_start(self, problem: Problem) -> np.ndarray | None:
         guess = from_model(self.training, problem, self.options.warm_start)
-        losses = self.solver.mean_losses(self.training.sample, [problem] * 2, [guess, problem.null_point()])
+        losses = self.solver.mean_losses(self.training.sample, [problem] * 2, [guess, self.solver.null_point(problem)])
         if losses[0] < losses[1]:
             return guess
         log.warning("The warm_start model fits these rows worse than no model does, so it is not used.")
@@ -150,7 +155,7 @@ class _Fit:
         # With an offset the null model must be fitted too. It rides the same passes.
         nulls = [problem.only(np.arange(training.design.width) == 0)] * bool(training.plan.roles.offset)
         for remaining in reversed(range(_MOST_SEPARATION_ROUNDS)):
-            starts = [self.solver.start(problem, guess, exact), *(Start(null.null_point()) for null in nulls)]
+            starts = [self.solver.start(problem, guess, exact), *map(Start, map(self.solver.null_point, nulls))]
             solution, *null = self.solver.solve(
                 [problem, *nulls], starts, exact=exact, tol=_DIAGNOSIS_TOL if is_too_fine else tol
             )

@@ -47,13 +47,23 @@ def parse(formula: str, available: Sequence[str]) -> Formula:
         right = formula.partition("~")[2] if "~" in formula else formula
         parsed = Parsed(f"__label__ ~ {right}", _context={"__formulaic_variables_available__": list(available)})
         terms = [[(each.expr, each.eval_method.value) for each in term.factors] for term in parsed.rhs]
-    except (FormulaicError, SyntaxError, AttributeError) as error:
+    except AttributeError:
+        raise OptionError(f"The formula {formula!r} has several parts. It takes one ~ and no |.") from None
+    except (FormulaicError, SyntaxError) as error:
         raise OptionError(f"The formula {formula!r} cannot be read: {str(error).splitlines()[0]}") from None
     constants = [term for term in terms if any(method == "literal" for _, method in term)]
     if any(term != [("1", "literal")] for term in constants):
         raise OptionError(f"The formula {formula!r} has a bare number in a term. Put arithmetic in I(...).")
     kept = [[(text, method == "lookup") for text, method in term] for term in terms if term not in constants]
     return Formula(bool(constants), kept)
+
+
+def names_in(formula: str) -> list[str]:
+    """The bare column names on the right, with those after a minus, which leave no trace in the terms."""
+    from formulaic.parser.algos.tokenize import tokenize
+
+    tokens = tokenize(formula.partition("~")[2] if "~" in formula else formula)
+    return [each.token for each in tokens if each.kind is each.Kind.NAME and each.token != "."]
 
 
 class Calls:

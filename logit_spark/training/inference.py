@@ -16,6 +16,8 @@ from logit_spark.stats import covariance as formulas
 from logit_spark.training.preparation import Training
 from logit_spark.training.problem import Problem
 
+_FEW_CLUSTERS = 20
+
 
 @dataclass
 class Inference:
@@ -47,12 +49,22 @@ def infer(training: Training, problem: Problem, solution: Solution, notes: np.nd
             contrast[at] = 1
             variances[at] = contrast @ covariance @ contrast
     is_valid = notes[varies] == Note.NONE
+    clusters = result.statistics.get("clusters", np.inf)
+    if clusters < _FEW_CLUSTERS:
+        message = f"There are only {clusters} clusters, so the clustered errors are likely to be too small."
+        result.findings.append(Finding("errors", message))
+    if options.cluster:
+        is_void = is_valid & (variances < 1e-10 * bread.diagonal() * weight / problem.profile.rows)
+        is_valid &= ~is_void
+        if is_void.any():
+            message = "Some terms fit each cluster exactly, so they have no clustered error. Cluster on another column."
+            result.findings.append(Finding("errors", message))
     result.std_errors = np.full(notes.shape, np.nan)
     result.std_errors[varies] = np.where(is_valid, np.sqrt(np.maximum(variances, 0)), np.nan)
 
     estimates, shown = coefficients[varies], is_valid & (columns > 0)
     names = np.array(training.design.terms(), object)
-    if tests := _wald_tests(training, estimates, covariance, columns, is_valid):
+    if tests := _wald_tests(training, estimates, covariance, columns, is_valid, clusters):
         result.tables["wald_tests"] = tests
     has_intercept = bool(columns[0] == 0)
     if len(notes) == 1 and shown.any():
@@ -101,13 +113,20 @@ def _sandwich(
 
 
 def _wald_tests(
-    training: Training, estimates: np.ndarray, covariance: np.ndarray, columns: np.ndarray, is_valid: np.ndarray
+    training: Training,
+    estimates: np.ndarray,
+    covariance: np.ndarray,
+    columns: np.ndarray,
+    is_valid: np.ndarray,
+    clusters: float,
 ) -> dict[str, list]:
     tests = []
     for group, span in training.design.spans:
         members = np.flatnonzero((span.start <= columns) & (columns < span.stop) & is_valid)
         if len(members) and not isinstance(group.only, Vector) and (span.stop - span.start > 1 or len(members) > 1):
-            tests.append((group.name, *formulas.wald_test(estimates[members], covariance[np.ix_(members, members)])))
+            test = formulas.wald_test(estimates[members], covariance[np.ix_(members, members)])
+            # The clusters' scores add up to 0, so they can test one term fewer than their number.
+            tests.append((group.name, *(test if len(members) < clusters else (np.nan, len(members), np.nan))))
     return dict(zip(("column", "chi_square", "df", "p_value"), map(list, zip(*tests, strict=True)), strict=False))
 
 

@@ -144,6 +144,8 @@ class FirthObjective(Objective):
     def _corrected(self, number: int, request: Request, plain: Evaluation) -> Evaluation:
         assert plain.curvature
         problem = self.problems[number]
+        if not problem.size:
+            return plain
         weight = problem.profile.weight
         factor, failed = linalg.lapack.dpotrf(plain.curvature.block * weight, lower=True)
         if failed:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from logit_spark.errors import OptionError
 from logit_spark.features.label import Label
 from logit_spark.kernels.losses import Loss, loss_named
 from logit_spark.model.record import Note
@@ -99,9 +100,9 @@ def make_problem(
     strength = reg_param * penalty_factors(terms, options, outputs)
     scales = terms.scales(options.standardize, profile)
     lower, upper = np.full(strength.shape, -np.inf), np.full(strength.shape, np.inf)
-    if options.bounds:
-        for output, columns, (low, high) in terms.named(options.bounds, "bounds", outputs):
-            lower[output, columns], upper[output, columns] = low, high
+    bounds = list(terms.named(options.bounds, "bounds", outputs)) if options.bounds else []
+    for output, columns, (low, high) in bounds:
+        lower[output, columns], upper[output, columns] = low, high
     l1, l2 = strength * elastic_net_param * scales, strength * (1 - elastic_net_param) * scales**2 + ridge
     penalty = Penalty(l1, l2, lower, upper)
 
@@ -110,12 +111,22 @@ def make_problem(
     is_constant = (profile.variances == 0) & (terms.exists[0] | plain | (profile.means == 0))
     is_constant[0] = False
     notes = np.where(penalty.penalized, Note.PENALIZED, Note.NONE).astype(np.int8)
-    notes[:, is_constant], notes[:, is_reference | ~terms.exists] = Note.CONSTANT, Note.HIDDEN
+    # A constant term that may not be 0 is held at its nearest bound.
+    nearest = np.clip(0, lower, upper)
+    is_held = is_constant & (nearest != 0) & (not plain)
+    lower[is_held] = upper[is_held] = nearest[is_held]
+    notes[is_constant & ~is_held], notes[:, is_reference | ~terms.exists] = Note.CONSTANT, Note.HIDDEN
 
     pinned = np.zeros(notes.shape, bool)
     if outputs > 1 and (plain or reg_param):
         pinned[0] = ~(penalty.penalized | penalty.bounded).any(axis=0)
     elif outputs > 1:
         notes[0] = Note.HIDDEN
+    for output, columns, _ in bounds:
+        if (notes[output, columns] == Note.HIDDEN).all():
+            raise OptionError(
+                f"bounds names {terms.design.terms_at(columns[:1])[0]!r} where it is the reference level or class, "
+                "which is always 0. Bound the others, choose another level with reference, or give reg_param."
+            )
     loss = loss_named(options.loss, options.family, options.formulation)
     return Problem(loss, penalty, notes, pinned, profile, references, folds)

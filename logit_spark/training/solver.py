@@ -37,16 +37,25 @@ class Solver:
         self.training, self._terms, self._options, self._checkpoint = training, terms, options, checkpoint
         self._sample_rows = sum(len(rows) for rows in training.sample.blocks if not rows.held_out)
 
+    def null_point(self, problem: Problem) -> np.ndarray:
+        """With an intercept that makes up for the offset's mean in the sample."""
+        point = problem.null_point()
+        blocks = [rows for rows in self.training.sample.blocks if not rows.held_out]
+        sums = [(rows.weights @ rows.offset, rows.weights.sum()) for rows in blocks if rows.offset is not None]
+        if sums:
+            point[:, 0] -= np.divide(*np.sum(sums, axis=0)) * problem.free[:, 0]
+        return point
+
     def start(self, problem: Problem, guess: np.ndarray | None, exact: bool) -> Start:
         """A starting point and its curvature. With a guess, the sample is asked only for the curvature."""
-        point = problem.null_point() if guess is None else guess
+        point = self.null_point(problem) if guess is None else guess
         if not (self.training.has_pilot and problem.free.any()):
             return Start(point)
         return self._pilot(problem, point, self._head(problem, exact, many=False), guess is not None)
 
     def starts_along(self, path: Sequence[Problem]) -> list[Start]:
         """Starts for a path of penalties, each piloted from the one before."""
-        starts, point = [], path[0].null_point()
+        starts, point = [], self.null_point(path[0])
         if not self.training.has_pilot and self.training.engine is not self.training.sample:
             return [Start(point)] * len(path)
         for problem in path:
@@ -95,19 +104,26 @@ class Solver:
     ) -> list[Solution]:
         """Sharpen a rounded hinge until the true objective stops improving. A gradient would never say stop."""
         tol = 2e-5 if self._options.tol is None else max(self._options.tol, 1e-9)
-        settings = replace(settings, tol=tol / 20, most_gap=math.inf, polish=False)
-        width, before, solutions = _FIRST_HINGE_WIDTH, np.full(len(problems), np.inf), list[Solution]()
-        while True:
-            latest = self._run([_smoothed(each, width) for each in problems], starts, heads, settings)
-            solutions = [new.after(old) for new, old in zip(latest, solutions, strict=True)] if solutions else latest
-            points = [problem.spread(each.point) for problem, each in zip(problems, solutions, strict=True)]
-            values = self.mean_losses(self.training.engine, problems, points)
-            values += [problem.penalty.value(point) for problem, point in zip(problems, points, strict=True)]
-            rounding = np.array([each.value for each in solutions]) - values
-            is_settled = (np.abs(before - values) <= tol * values) & (rounding <= 100 * tol * values)
-            if (is_settled | (values < 1e-9)).all() or width < 1e-9 or not all(each.converged for each in solutions):
-                return [replace(each, value=value) for each, value in zip(solutions, values, strict=True)]
-            width, before, starts = width / 4, values, [Start(point) for point in points]
+        settings = replace(settings, tol=tol / 20, most_gap=math.inf, polish=False, is_often_flat=True)
+        width, starts, active = _FIRST_HINGE_WIDTH, list(starts), list(range(len(problems)))
+        solutions: dict[int, Solution] = {}
+        while active:
+            some = [problems[n] for n in active]
+            rounded = [_smoothed(each, width) for each in some]
+            latest = self._run(rounded, [starts[n] for n in active], [heads[n] for n in active], settings)
+            points = [problem.spread(each.point) for problem, each in zip(some, latest, strict=True)]
+            losses = self.mean_losses(self.training.engine, some, points)
+            for n, new, point, loss in zip(tuple(active), latest, points, losses, strict=True):
+                value, old = loss + problems[n].penalty.value(point), solutions.get(n)
+                solutions[n] = replace(new.after(old) if old else new, value=value)
+                is_settled = old and abs(old.value - value) <= tol * value and new.value - value <= 100 * tol * value
+                if is_settled or value < 1e-9 or width < 1e-9 or not new.converged:
+                    active.remove(n)
+                # The optimum is nearly linear in the width. Following it keeps the same rows in the corner.
+                drift = point - problems[n].spread(old.point) if old else 0
+                starts[n] = Start(point + drift * (point != 0) / 4)
+            width /= 4
+        return [solutions[n] for n in range(len(problems))]
 
     def _run(
         self,

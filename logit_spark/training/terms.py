@@ -57,6 +57,14 @@ class Terms:
         units = np.where(self._is_indicator | is_flag, 1, np.where(self._is_sparse, usual, profile.deviations))
         return np.where(units > 0, units, np.maximum(np.abs(means), 1e-150))
 
+    @cached_property
+    def repeats(self) -> np.ndarray:
+        """The rows of each (class, level). In a table of counts, which has whole weights, each row is that many."""
+        class_weights = self._training.encoder.class_weights
+        weighted = self._profile.by_class / (1 if class_weights is None else class_weights[:, None])
+        is_whole = np.allclose(weighted[:, 0], weighted[:, 0].round(), rtol=1e-13, atol=1e-6)
+        return weighted.round() if is_whole and weighted[:, 0].sum() > self._profile.rows else self._profile.counts
+
     def scales(self, standardize: bool, profile: Profile) -> np.ndarray:
         """The s of the objective. Scaling by a rare level's own deviation would leave it unpenalised."""
         return np.where(self._is_number, profile.deviations, self.units) if standardize else np.ones(len(self.units))
@@ -114,9 +122,9 @@ class Terms:
                 raise OptionError(f"reference names the level {level!r}, which {factor.name!r} does not have. {hint}")
             return factor.levels.index(level)
         span = self._main_effect(factor)
-        if span is None or self._profile.counts[:, span.start].min() >= _FEWEST_REFERENCE_ROWS:
+        if span is None or self.repeats[:, span.start].min() >= _FEWEST_REFERENCE_ROWS:
             return 0
-        return int(self._profile.counts[:, span].sum(axis=0).argmax())
+        return int(self.repeats[:, span].sum(axis=0).argmax())
 
     def _main_effect(self, factor: Factor) -> slice | None:
         return next((span for group, span in self.design.spans if group.only is factor), None)

@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 from logit_spark import LogitSparkError, fit, load
+from logit_spark.training.formula import names_in
 
 
 @pytest.fixture
@@ -90,3 +91,12 @@ def test_sql_expressions_and_a_label_condition(spark, table):
 def test_bad_formulas_are_named(table, formula, message):
     with pytest.raises(LogitSparkError, match=message):
         fit(table, formula=formula)
+
+
+def test_the_names_of_a_formula_include_those_taken_away():
+    assert names_in("y ~ . - typo + `a b`:c + log(d) - 1") == ["typo", "a b", "c"]
+
+
+def test_a_formula_of_several_parts_is_refused(table):
+    with pytest.raises(LogitSparkError, match="several parts"):
+        fit(table, formula="y ~ a | b")

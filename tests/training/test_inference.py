@@ -5,7 +5,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
-from logit_spark import fit
+from logit_spark import LogitSparkError, fit
 
 FEATURES, FORMULA = ["plan", "a", "b", "c"], "y ~ plan + a + b + c"
 
@@ -117,3 +117,40 @@ def test_an_offset_with_no_intercept_is_its_own_null_model(mixed):
     model = fit(mixed, label="y", features=["a"], offset="o", fit_intercept=False)
     assert_allclose(model.coefficients.estimate, peer.params, rtol=1e-8)
     assert model.statistics["null_deviance"] == pytest.approx(2 * np.sum(np.logaddexp(0, mixed.o) - mixed.y * mixed.o))
+
+
+@pytest.mark.parametrize("most_rows", [6, 2000])
+def test_a_table_of_counts_gives_the_model_of_its_rows(most_rows):
+    counts = pd.DataFrame({"level": np.repeat([f"l{n:02}" for n in range(30)], 2), "y": [0, 1] * 30})
+    counts["n"] = np.random.default_rng(0).integers(1, most_rows, 60)
+    rows = counts.loc[counts.index.repeat(counts.n), ["level", "y"]]
+    short, long = fit(counts, label="y", weight="n").coefficients, fit(rows, label="y").coefficients
+    pd.testing.assert_frame_equal(short, long, rtol=1e-6)
+    assert (short.note == "penalized").any() == (most_rows == 6)
+
+
+def test_too_few_clusters_give_no_false_certainty(mixed):
+    model = fit(mixed, label="y", features=["plan"], cluster="plan")
+    assert model.coefficients.p_value.isna().all()
+    halves = fit(mixed.assign(half=mixed.index % 2), label="y", features=FEATURES, cluster="half")
+    assert halves.wald_tests.p_value.isna().all()
+    assert "only 2 clusters" in str(halves)
+
+
+def test_firth_with_an_offset_and_no_intercept():
+    # One proportion: Firth adds a half to each class.
+    table = pd.DataFrame({"one": 1.0, "shift": 0.5, "y": [1] * 7 + [0] * 2})
+    model = fit(table, label="y", offset="shift", fit_intercept=False, firth=True)
+    assert_allclose(model.coefficients.estimate, [np.log(7.5 / 2.5) - 0.5], rtol=1e-6)
+
+
+def test_firth_refuses_weights_that_it_would_swamp(mixed):
+    with pytest.raises(LogitSparkError, match="Rescale"):
+        fit(mixed.assign(share=1 / len(mixed)), label="y", features=FEATURES, weight="share", firth=True)
+
+
+@pytest.mark.parametrize("shift", [-300, -50, 50])
+def test_a_far_offset_moves_only_the_intercept(mixed, shift):
+    model = fit(mixed.assign(far=float(shift)), label="y", features=["a"], offset="far")
+    peer = smf.logit("y ~ a", mixed).fit(disp=0)
+    assert_allclose(model.coefficients.estimate, peer.params - [shift, 0], rtol=1e-6)

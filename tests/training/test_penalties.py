@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse, special
+from scipy.optimize import linprog
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from logit_spark import fit, reference
+from logit_spark import LogitSparkError, fit, reference
 
 NUMBERS = ["a", "b", "c", "d"]
 
@@ -118,3 +119,29 @@ def test_a_warm_start_is_matched_by_name_and_saves_iterations(mixed, tmp_path):
     pd.testing.assert_frame_equal(warm.coefficients, cold.coefficients, rtol=1e-7)
     assert warm.convergence.history[0] < cold.convergence.objective + 0.005
     assert warm.convergence.iterations < cold.convergence.iterations
+
+
+def test_a_bound_on_a_reference_is_refused(mixed):
+    with pytest.raises(LogitSparkError, match="reference level or class"):
+        fit(mixed, label="y", features=["plan"], bounds={f"plan={mixed.plan.min()}": (1, 2)})
+    with pytest.raises(LogitSparkError, match="reference level or class"):
+        fit(mixed, label="y", features=["a"], family="multinomial", bounds={(0, "a"): (1, 2)})
+
+
+def test_a_constant_term_keeps_to_its_bounds(mixed):
+    free = fit(mixed, label="y", features=["a"]).coefficients.estimate
+    held = fit(mixed.assign(k=3.0), label="y", features=["a", "k"], bounds={"k": (1, 2)}).coefficients.estimate
+    assert_allclose(held, [free.iloc[0] - 3, free.iloc[1], 1], rtol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lasso_hinge_matches_its_linear_programme(seed):
+    random, rows, strength = np.random.default_rng(seed), 200, 1e-3
+    x = random.normal(size=(rows, 2))
+    signs = np.sign(x[:, 0] + random.logistic(size=rows))
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": signs})
+    model = fit(table, label="y", loss="hinge", reg_param=strength, elastic_net_param=1, standardize=False, max_iter=40)
+    signed = signs[:, None] * np.c_[x, np.ones(rows)]
+    costs = [strength, strength, 0] * 2 + [1 / rows] * rows
+    peer = linprog(costs, -np.c_[signed, -signed, np.eye(rows)], -np.ones(rows))
+    assert_allclose(model.convergence.objective, peer.fun, rtol=1e-4)
