@@ -156,6 +156,9 @@ class _Chooser:
         return tuple((each,) for each in dict.fromkeys(wanted)), options.fit_intercept
 
     def _from_formula(self, text: str) -> tuple[tuple[Term, ...], bool]:
+        for name in formulas.names_in(text):  # A misspelt name after a minus would otherwise remove nothing.
+            if not self._columns.find(name):
+                self._of_name(name, "formula")
         formula = formulas.parse(text, [".".join(path) for path in self._defaults])
         spelt_out = {name for term in formulas.parse(text, []).terms for name, _ in term}
         self.chosen |= {path for name in spelt_out for path in self._columns.find(name)}

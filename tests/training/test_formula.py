@@ -83,6 +83,7 @@ def test_sql_expressions_and_a_label_condition(spark, table):
     [
         ("y ~ a + (b", "cannot be read"),
         ("y ~ plna", "Did you mean 'plan'"),
+        ("y ~ . - plna", "Did you mean 'plan'"),
         ("y ~ bs(plan)", "cannot use bs"),
         ("y ~ bins(a, __import__('os').getpid())", "cannot use bins"),
         ("y ~ 2:a", "bare number"),
