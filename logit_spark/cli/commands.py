@@ -1,7 +1,9 @@
 """The commands. Each checks its options and output, then imports and calls what does the work."""
 
 import json
+import os
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
@@ -35,6 +37,12 @@ def _check_output(path: str, overwrite: bool, *inputs: Any) -> None:
     from logit_spark.io.writers import check_output
 
     check_output(path, overwrite=overwrite, inputs=inputs)
+
+
+def _refuse_within(flag: str, path: str, model_folder: str) -> None:
+    """A model's folder is replaced whole, and so not at all once it holds another file."""
+    if Path(os.path.abspath(path)).is_relative_to(os.path.abspath(model_folder)):
+        raise OptionError(f"{flag} must be outside the model's folder {model_folder}.")
 
 
 @click.command()
@@ -77,11 +85,14 @@ def train(data: Data, output: str, overwrite: bool, as_json: bool, warm_start_op
     """Fit a model, save it and print its summary."""
     checked = Options.of(**options)
 
-    from logit_spark.io.writers import exists, write_folder
+    from logit_spark.cli.promotion import is_vacant
+    from logit_spark.io.writers import write_folder
     from logit_spark.report.folder import fit_metrics, model_files
 
     _check_output(output, overwrite, data)
-    if warm_start_optional and checked.warm_start and not exists(checked.warm_start):
+    if checked.checkpoint:
+        _refuse_within("--checkpoint", checked.checkpoint, output)
+    if warm_start_optional and checked.warm_start and is_vacant(checked.warm_start):
         click.echo(f"There is no model at {options.pop('warm_start')} yet: starting cold.", err=True)
     model = logit_spark.fit(data, **options)
     write_folder(output, model_files(model), overwrite=overwrite, inputs=[data])
@@ -232,6 +243,8 @@ def gate(
     from logit_spark.io.writers import write_file
 
     inputs = [data, candidate, serving]
+    for folder in (candidate, serving):
+        _refuse_within("--output", output, folder)
     _check_output(output, overwrite, *inputs)
     decision = decide(data, candidate, serving, metric, tolerance, options)
     write_file(output, json.dumps(asdict(decision), indent=2).encode(), overwrite=overwrite, inputs=inputs)

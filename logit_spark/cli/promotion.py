@@ -9,6 +9,7 @@ from typing import Any
 from logit_spark.api import Model, load
 from logit_spark.errors import DataError, OptionError, OutputError
 from logit_spark.io.files import is_uri
+from logit_spark.io.stores import open_store
 from logit_spark.io.writers import check_output, exists, read_file
 from logit_spark.model.file import dumps
 from logit_spark.scoring.evaluation import Evaluation
@@ -95,10 +96,18 @@ def carry_out(decision: Decision) -> str:
     return f"Promoted {decision.candidate} to {decision.serving}."
 
 
+def is_vacant(path: str) -> bool:
+    """Whether there is nothing at the path, or an empty folder. Anything else must open as a model."""
+    if not exists(path):
+        return True
+    store, place = open_store(path)
+    return store.kind(place) == "folder" and not store.files(place)
+
+
 def _in_service(path: str) -> Model | None:
     # This also puts back a model that a killed promotion had moved aside, which must not pass for a first run.
     check_output(path, overwrite=True)
-    return load(path) if exists(f"{path}/model.json") else None
+    return None if is_vacant(path) else load(path)
 
 
 def _require_same_task(new: Model, old: Model) -> None:

@@ -72,6 +72,21 @@ def test_a_damaged_model_in_service_is_not_taken_for_a_first_run(gate):
     assert "damaged" in gate("weak", status=1).cause
 
 
+def test_only_nothing_or_an_empty_folder_is_a_first_run(gate, run):
+    line = "gate t.csv --candidate weak --output other.json --overwrite --serving"
+    assert "Rejected" in run(f"{line} good/model.json").out
+    Path("good/model.json").unlink()
+    assert "no model at good" in run(f"{line} good", 1).cause
+    Path("serving").mkdir()
+    assert gate("weak").json["serving_value"] is None
+    assert "starting cold" in run("train t.csv --label y --output new --warm-start serving --warm-start-optional").err
+
+
+def test_a_decision_or_checkpoint_is_kept_out_of_a_models_folder(gate, run):
+    assert "outside" in run("gate t.csv --candidate good --serving s --output s/decision.json", 1).cause
+    assert "outside" in run("train t.csv --label y --output new --checkpoint new/steps", 1).cause
+
+
 def test_models_of_different_tasks_or_rows_are_not_compared(gate, t):
     logit_spark.fit(t, "y", positive=0).save("serving")
     assert "classes" in gate("good", status=1).cause
