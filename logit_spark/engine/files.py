@@ -1,6 +1,8 @@
 """Staged blocks on an executor's local disk: a private folder for each fit, and a file for each task."""
 
+import mmap
 import os
+import pickle
 import shutil
 import socket
 import tempfile
@@ -9,6 +11,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +20,7 @@ from logit_spark.features.rows import Rows
 
 _PREFIX = "logit_spark-"
 _ANY_TOKEN = "[0-9a-f]" * 32  # The temporary folder may hold a user's logit_spark-1.0 too.
+_ALIGNMENT = 64
 _EXPIRY_SECONDS = 24 * 3600
 
 
@@ -41,8 +45,8 @@ class StagedFile:
                     raise FileGoneError
                 os.utime(Path(self.path).parent)  # In use, so not expired.
                 while file.tell() < self.size:
-                    yield wire.load(file)
-        except (OSError, EOFError, wire.UnpicklingError) as error:
+                    yield _read_block(file)
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
             raise FileGoneError from error
 
 
@@ -62,7 +66,7 @@ class StagingWriter:
     def write(self, rows: Rows) -> None:
         if self._file:
             try:
-                wire.dump(rows, self._file)
+                _write_block(rows, self._file)
                 self._file.flush()
             except OSError:
                 self.discard()
@@ -79,6 +83,26 @@ class StagingWriter:
             return None
         with self._file as file:
             return StagedFile(file.name, file.tell(), _executor())
+
+
+def _write_block(rows: Rows, file: IO[bytes]) -> None:
+    """A header, and from the next page on the arrays, each aligned for the processor."""
+    buffers: list[pickle.PickleBuffer] = []
+    pickle.dump((wire.dumps(rows, buffers), [len(buffer.raw()) for buffer in buffers]), file)
+    file.write(bytes(-file.tell() % mmap.ALLOCATIONGRANULARITY))
+    for buffer in buffers:
+        file.write(buffer.raw())
+        file.write(bytes(-file.tell() % _ALIGNMENT))
+
+
+def _read_block(file: IO[bytes]) -> Rows:
+    """Mapped and not copied. One block at a time, since a limit on a worker's memory counts its maps."""
+    skeleton, sizes = pickle.load(file)
+    *starts, length = accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0)
+    offset = file.tell() + -file.tell() % mmap.ALLOCATIONGRANULARITY
+    view = memoryview(mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=offset))
+    file.seek(offset + length)
+    return wire.loads(skeleton, buffers=[view[start : start + size] for start, size in zip(starts, sizes, strict=True)])
 
 
 def remove_staged(token: str) -> None:

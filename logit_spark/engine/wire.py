@@ -5,7 +5,7 @@ The libraries' own pickles name private modules that move between releases, so a
 
 import io
 import pickle
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,7 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype != object:
             transposed = value.flags.f_contiguous and not value.flags.c_contiguous
-            array = np.require(value.T if transposed else value, requirements=["C", "W"])
+            array = np.require(value.T if transposed else value, requirements="C")
             buffer = pickle.PickleBuffer(array.reshape(-1).view(np.uint8).data)
             return _numpy_array, (buffer, array.dtype.str, array.shape, transposed)
         if isinstance(value, np.generic):
@@ -44,14 +44,11 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-def dump(value: Any, file: IO[bytes]) -> None:
-    _Pickler(file, protocol=5).dump(value)
-
-
-def dumps(value: Any) -> bytes:
+def dumps(value: Any, buffers: list[pickle.PickleBuffer] | None = None) -> bytes:
+    """Given a list, arrays' buffers go there and not into the bytes. `loads` then takes them as `buffers`."""
     file = io.BytesIO()
-    dump(value, file)
+    _Pickler(file, protocol=5, buffer_callback=None if buffers is None else buffers.append).dump(value)
     return file.getvalue()
 
 
-load, loads, UnpicklingError = pickle.load, pickle.loads, pickle.UnpicklingError
+loads = pickle.loads

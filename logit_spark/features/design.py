@@ -18,6 +18,8 @@ from logit_spark.kernels.block import Block
 from logit_spark.kernels.parts import Dense, OneHot, Part, Sparse, with_values
 
 INTERCEPT = "(Intercept)"
+_FEW_NUMBERS = 16
+"""Copying this many into one matrix with the intercept costs less than having one more part."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,12 @@ class Design:
     def encode(self, rows: Rows, center: np.ndarray | None = None) -> Block:
         """The rows' design matrix, less `center`. A sparse column with a centre must be stored in every row."""
         dense: list[tuple[np.ndarray, np.ndarray]] = [(np.ones((1, len(rows))), np.zeros(1, np.intp))]
-        dense.append(self._plain_numbers(rows))
         parts: list[Part] = []
+        numbers, positions = self._plain_numbers(rows)
+        if len(positions) > _FEW_NUMBERS and (center is None or not center[positions].any()):
+            parts.append(Dense(numbers, positions))
+        else:
+            dense.append((numbers, positions))
         for group, span in self._others:
             if isinstance(group.only, Vector):
                 entries, flags = group.only.entries_and_flags(rows)

@@ -115,7 +115,8 @@ def cross(left: Part, right: Part, weights: np.ndarray) -> np.ndarray:
         if not isinstance(right, Dense):
             return cross(right, left, weights).T
         if left is not right:
-            return (left.values * weights) @ right.values.T
+            is_narrower = len(left.values) <= len(right.values)
+            return (left.values * weights) @ right.values.T if is_narrower else cross(right, left, weights).T
         rooted = left.values * np.sqrt(weights)
         return rooted @ rooted.T  # NumPy sees the symmetry, and does half the work.
     if isinstance(left, OneHot) and isinstance(right, OneHot):

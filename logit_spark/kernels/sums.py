@@ -26,14 +26,18 @@ def merge(total: Sums, more: Sums) -> Sums:
 
 @dataclass
 class Ragged:
-    """Column sums of a vector whose width is not known beforehand. The narrower is padded with zeros."""
+    """Column sums of a vector whose width is not known beforehand. What one of two lacks counts as zero."""
 
     sums: np.ndarray
 
     def __add__(self, other: "Ragged") -> "Ragged":
-        narrow, wide = sorted((self.sums, other.sums), key=lambda sums: sums.shape[1])
-        wide[:, : narrow.shape[1]] += narrow
-        return Ragged(wide)
+        shape = np.maximum(self.sums.shape, other.sums.shape)
+        total = self.sums if (shape == self.sums.shape).all() else self.padded(*shape)
+        total[: len(other.sums), : other.sums.shape[1]] += other.sums
+        return Ragged(total)
+
+    def padded(self, kinds: int, width: int) -> np.ndarray:
+        return np.pad(self.sums, [(0, kinds - len(self.sums)), (0, width - self.sums.shape[1])])
 
 
 @dataclass

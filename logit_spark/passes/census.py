@@ -43,16 +43,14 @@ def _tally(levels: Levels, weights: np.ndarray | None, capacity: int) -> Tally:
 
 
 def _column_sums(values: np.ndarray, weights: np.ndarray, has_gaps: bool) -> Sums:
-    """Of each row of `values`: its weighted total and non-zero count, then its missing weight and count."""
+    """Of each row of `values`: its weighted total, non-zero count and squares, then its missing weight and count."""
     # Summing bytes is several times quicker than NumPy's own count along an axis.
     nonzero = (values != 0).view(np.uint8).sum(axis=1, dtype=np.uint32)
-    if not has_gaps:
-        return {"present": Ragged(np.array([values @ weights, nonzero]))}
-    gaps = np.isnan(values)
-    return {
-        "present": Ragged(np.array([np.where(gaps, 0, values) @ weights, nonzero])),
-        "missing": Ragged(np.array([gaps @ weights, gaps.sum(axis=1)])),
-    }
+    sums = {}
+    if has_gaps:
+        gaps = np.isnan(values)
+        values, sums["missing"] = np.where(gaps, 0, values), Ragged(np.array([gaps @ weights, gaps.sum(axis=1)]))
+    return sums | {"present": Ragged(np.array([values @ weights, nonzero, np.einsum("cr,cr->c", values, values)]))}
 
 
 def _vector_sums(vectors: Vectors, weights: np.ndarray) -> Sums:
@@ -62,7 +60,9 @@ def _vector_sums(vectors: Vectors, weights: np.ndarray) -> Sums:
     else:
         known = matrix if gaps is None else with_values(matrix, np.nan_to_num(matrix.data))
         nonzero = with_values(matrix, (matrix.data != 0).astype(np.float64)).T @ np.ones(len(weights))
-        sums = {"present": Ragged(np.array([known.T @ weights, nonzero]))}
+        # Squares decide on centring, which only a column with no zeros can have.
+        squares = [known.power(2).T @ np.ones(len(weights))] if nonzero.max(initial=0) == len(weights) else []
+        sums = {"present": Ragged(np.array([known.T @ weights, nonzero, *squares]))}
         if gaps is not None:
             sums["missing"] = Ragged(np.array([gaps.T @ weights, gaps.T @ np.ones(len(weights))]))
     widths = Counter([] if vectors.absent.all() else [matrix.shape[1]])

@@ -30,6 +30,8 @@ class ColumnSums:
     means: np.ndarray
     nonzero: np.ndarray
     missing: np.ndarray
+    is_far: np.ndarray
+    """Whether the mean is over ten deviations from zero. Only such a column is worth the copy that centres it."""
 
 
 class Counts:
@@ -45,17 +47,20 @@ class Counts:
 
     @cached_property
     def numbers(self) -> ColumnSums:
-        return _column_sums(self._sums["numbers"], self.weight)
+        return _column_sums(self._sums["numbers"], self.weight, self.rows)
 
     @cached_property
     def vectors(self) -> dict[str, ColumnSums]:
         sums = self._sums["vectors"]
-        return {name: _column_sums(each, self.weight - each["absent weight"]) for name, each in sums.items()}
+        return {name: _column_sums(each, self.weight - each["absent weight"], self.rows) for name, each in sums.items()}
 
     def number(self, name: str) -> tuple[float, int, int]:
         """Its mean, and its non-zero and missing rows."""
         at, sums = self._positions[name], self.numbers
         return float(sums.means[at]), int(sums.nonzero[at]), int(sums.missing[at])
+
+    def is_far(self, name: str) -> bool:
+        return bool(self.numbers.is_far[self._positions[name]])
 
     def widths(self, name: str) -> list[int]:
         return sorted(self._sums["vectors"][name]["widths"])
@@ -66,13 +71,15 @@ def tallied(sums: Sums, kind: str) -> dict[str, int]:
     return {key[1]: rows for key, rows in sorted(sums["account"].items(), key=str) if key[0] == kind and rows}
 
 
-def _column_sums(sums: Sums, weight: float) -> ColumnSums:
-    totals, nonzero = sums["present"].sums
-    missing = np.zeros((2, len(totals)))
-    if "missing" in sums:
-        missing[:, : sums["missing"].sums.shape[1]] = sums["missing"].sums
-    known = weight - missing[0]
-    return ColumnSums(totals / np.where(known > 1e-12 * weight, known, np.inf), nonzero, missing[1])
+def _column_sums(sums: Sums, weight: float, rows: int) -> ColumnSums:
+    width = sums["present"].sums.shape[1]
+    totals, nonzero, squares = sums["present"].padded(3, width)
+    missing_weight, missing = sums["missing"].padded(2, width) if "missing" in sums else np.zeros((2, width))
+    known = weight - missing_weight
+    means = totals / np.where(known > 1e-12 * weight, known, np.inf)
+    with np.errstate(over="ignore", invalid="ignore"):
+        is_far = np.abs(squares / np.maximum(rows - missing, 1) - means**2) < 0.01 * means**2
+    return ColumnSums(means, nonzero, missing, is_far)
 
 
 def identifiers(plan: Plan, counts: Counts) -> dict[Input, str]:
@@ -144,14 +151,14 @@ def center_and_support(design: Design, counts: Counts) -> tuple[np.ndarray, np.n
             sums = counts.vectors[group.only.input.name]
             entries = slice(span.start, span.start + len(sums.means))
             support[span], support[entries] = 0, sums.nonzero
-            center[entries] = np.where(sums.nonzero == counts.rows, sums.means, 0)  # Others may be stored sparsely.
+            center[entries] = sums.means * (sums.is_far & (sums.nonzero == counts.rows))  # A zero may not be stored.
             continue
         shares = np.ones(1)
         for factor in group.factors:
             shares = np.outer(shares, _nonzero_shares(factor, counts)).ravel()
         support[span] *= shares
         means = [factor.mean for factor in group.factors if isinstance(factor, Number)]
-        if len(means) == len(group.factors) and shares[0] > 0.5:
+        if len(means) == len(group.factors) and all(counts.is_far(each.input.name) for each in group.factors):
             center[span] = prod(means)
     return center, support
 

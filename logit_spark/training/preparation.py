@@ -26,6 +26,7 @@ from logit_spark.training.encoding import Counts, tallied
 from logit_spark.training.formula import MOST_LEVELS
 from logit_spark.training.plan import Plan, make_plan
 from logit_spark.training.sampling import as_blocks, make_sampler
+from logit_spark.training.threads import one_blas_thread
 
 log = logging.getLogger("logit_spark")
 
@@ -69,7 +70,7 @@ def prepared(table: Table, options: Options, *, plain: bool = False) -> Iterator
         short = {each.name for each in plan.suspects}
         categories = [each for each in reader.inputs if each.kind == "category"]
         census = Census({each.name: _SUSPECT_LEVELS if each.name in short else MOST_LEVELS + 1 for each in categories})
-        with open_table(table, reader, census, layout) as opened:
+        with one_blas_thread(), open_table(table, reader, census, layout) as opened:
             opened.engine.passes += earlier_passes
             plan, must_reread = _settle_columns(plan, reader, opened.sums, options)
             if not must_reread:

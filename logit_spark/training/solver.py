@@ -71,7 +71,7 @@ class Solver:
         in_head = np.isin(np.arange(training.design.width), head)
         small = _smoothed(problem.with_ridge(prior * ~problem.penalty.penalized).only(in_head), _FIRST_HINGE_WIDTH)
         # The sample's own error is about size / rows: there is no use in solving it much more finely.
-        settings = Settings(0.01 * small.size / self._sample_rows, 0 if stay else 25, confirm=True)
+        settings = Settings(0.03 * small.size / self._sample_rows, 0 if stay else 25, confirm=True)
         (solution,) = self._run([small], [Start(point)], [small.columns], settings, is_final=False)
         point = point if stay else np.where(in_head, small.spread(solution.point), point)
         if len(head) < len(problem.columns):
@@ -156,7 +156,7 @@ class Solver:
             cost = self._hessian_cost(engine, problem, head, len(problems))
             if kind is FirthObjective:  # H is not this objective's Hessian, so L-BFGS must be left to correct it.
                 cost = 4
-            elif engine.mode == "driver" and len(problems) <= 2 and cost < 10:
+            elif is_final and engine.mode == "driver" and len(problems) <= 2 and cost < 10:
                 cost = 0  # Newton's method, for full precision.
             damping = 1e-14 * _per_coefficient(problem, self._terms.units**2)
             searches.append(minimise(point, penalty, start.curvature, damping, replace(settings, hessian_cost=cost)))
