@@ -75,11 +75,12 @@ class SparkEngine(Engine):
             if results is None:
                 results = self._staging(first, None, allowance)
             self._count("reading the table")
-            rows = results.where(f"shard = '{worker.ATTACHED}'").collect()
-            self._handles = [wire.loads(row.handle) for row in rows if row.handle]
+            attached = results.where(f"shard = '{worker.ATTACHED}'")
+            rows = list(tree.rows_of(attached, allowance.partitions * allowance.row_bytes))
+            self._handles = [wire.loads(handle) for *_, handle in rows if handle]
             self.partitions = 1 + max((handle.slot for handle in self._handles), default=0)
             if all(handle.is_attached for handle in self._handles):
-                sums = tree.assemble(tree.Piece("", *row[1:4]) for row in rows if not row.handle)
+                sums = tree.assemble(tree.Piece("", *piece) for _, *piece, handle in rows if not handle)
             else:
                 sums = self._total_of_first(results)
         self._check(sums)

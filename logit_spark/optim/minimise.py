@@ -158,7 +158,7 @@ def _reason_to_stop(value: float, gaps: list[float], target: float, is_exact: bo
 def _is_curvature_worthwhile(gaps: list[float], target: float, age: int, refreshed: int, settings: Settings) -> bool:
     """Yes if it is cheap, if the next point should be the last, or if it would save more passes than it costs."""
     rate = gaps[-1] / gaps[-2] if age and gaps[-2] > 0 else settings.expected_rate
-    if settings.hessian_cost < 0.5 or (settings.confirm and gaps[-1] * rate <= target):
+    if settings.hessian_cost < 0.5 or (settings.confirm and gaps[-1] * rate * max(settings.hessian_cost, 1) <= target):
         return True
     shrinkage = max(target, 1e-30) / max(gaps[-1], 1e-30)
     remaining = math.log(shrinkage) / math.log(rate) if 0 < rate < 1 else math.inf
