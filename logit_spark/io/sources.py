@@ -15,11 +15,12 @@ from logit_spark.errors import DataError, OptionError
 from logit_spark.features.design import Design
 from logit_spark.io.delimited import read_delimited
 from logit_spark.io.files import Files
+from logit_spark.io.json_rows import read_json
 from logit_spark.io.libsvm import looks_like_libsvm, read_libsvm
 from logit_spark.io.lines import heads
 from logit_spark.io.pandas_table import read_pandas
 from logit_spark.io.parquet import ParquetTable
-from logit_spark.io.tables import Source, SparkTable, known_types
+from logit_spark.io.tables import Source, SparkTable
 from logit_spark.options import ReadOptions
 
 _BY_EXTENSION = {
@@ -93,7 +94,7 @@ def _source(
         case "parquet":
             return ParquetTable(files)
         case "json" | "jsonl":
-            return _read_json(files, like)
+            return read_json(files, _head(files), categorical, like)
     paths = files.spark_paths
     frame = spark_session().read.format(options.format or chosen).load(paths if len(paths) > 1 else paths[0])
     return SparkTable(frame, f"Read {files.name} as {chosen}.")
@@ -126,27 +127,3 @@ def _format(files: Files) -> str:
 
 def _head(files: Files) -> bytes:
     return next(iter(heads(files, first_only=True).values()))
-
-
-def _read_json(files: Files, like: Mapping[str, Any]) -> Source:
-    spark = spark_session()
-    from pyspark.sql.types import DoubleType, StringType, StructField, StructType
-
-    is_array = _head(files).lstrip().startswith(b"[")
-    reader = spark.read.options(mode="FAILFAST", multiLine=is_array)
-    try:
-        inferred = reader.json(files.spark_paths).schema
-    except Exception as error:  # Its class differs between releases of Spark.
-        if "Malformed records" not in str(error):
-            raise
-        raise DataError(f"{files.name} has a line that is not a JSON object. Mend it, or set format.") from error
-    # Spark takes a column of nulls for text, and a category of digits for numbers.
-    kinds = known_types(like)
-    fields = []
-    for field in inferred:
-        if kinds.get(field.name) == "text":
-            field = StructField(field.name, StringType())
-        elif kinds.get(field.name) in ("integer", "number") and field.dataType == StringType():
-            field = StructField(field.name, DoubleType())
-        fields.append(field)
-    return SparkTable(reader.schema(StructType(fields)).json(files.spark_paths), f"Read {files.name} as JSON.")
