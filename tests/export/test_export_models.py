@@ -47,6 +47,7 @@ def test_onnx_of_vectors_with_missing_entries(tmp_path, vectors):
     assert_same_scores(in_onnxruntime(model, vectors, str(tmp_path / "model.onnx")), model.transform(vectors))
 
 
+@pytest.mark.core
 @pytest.mark.parametrize(("label", "family"), [("y", "binomial"), ("kind", "multinomial")])
 def test_mllib(spark, tmp_path, vectors, label, family):
     if is_connect(spark) and spark.version < "4":

@@ -38,6 +38,7 @@ def test_duckdb(spark, name):
     assert_matches_transform(in_duckdb(model.export("sql", dialect="duckdb"), awkward.new_rows()), model)
 
 
+@pytest.mark.core
 @pytest.mark.parametrize("name", awkward.OPTIONS)
 def test_spark(spark, tmp_path, name):
     awkward.new_rows().to_parquet(tmp_path / "rows.parquet", coerce_timestamps="us")

@@ -21,6 +21,7 @@ def estimates(data, **options):
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet", "libsvm"])
+@pytest.mark.core
 def test_workers_decode_files_straight_into_a_fit(spark, tmp_path, monkeypatch, t, form):
     monkeypatch.setattr(files, "LOCAL_BYTES", 0)
     t = t.rename(columns={"y": "label"})

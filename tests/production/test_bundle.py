@@ -19,7 +19,7 @@ def test_the_job_has_databricks_own_types():
 
 
 @pytest.mark.core
-def test_the_wheel_tasks_run(spark, t, monkeypatch, tmp_path):
+def test_the_wheel_tasks_run(spark, serverless, t, monkeypatch, tmp_path):
     spark.createDataFrame(t).createOrReplaceTempView("bundle_rows")
     values = {"table": "bundle_rows", "label": "y", "model": str(tmp_path / "model"), "scores": "bundle_scores"}
     assert values.keys() == BUNDLE["variables"].keys()
