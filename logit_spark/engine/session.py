@@ -87,7 +87,7 @@ def task_slots(spark: SparkSession) -> int | None:
     if is_connect(spark) or any(setting(spark, key) in ("true", "autoscaling") for key in elastic):
         return None
     context = spark.sparkContext
-    if re.fullmatch(r"local(\[.*\])?", context.master):
+    if re.fullmatch(r"local(\[.*\])?", str(context.master)):
         return context.defaultParallelism
     # Spark counts only the executors that have registered so far, which just after start-up may be few or none.
     count = {

@@ -14,6 +14,7 @@ from logit_spark.engine import wire
 from logit_spark.engine.session import plain_errors, quoted
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches, Table
+from logit_spark.engine.transfer import select_inputs, vector_fields
 from logit_spark.features.arrow import Source, column_at
 from logit_spark.features.columns import VECTOR, Input, is_vector
 from logit_spark.scoring.scorer import Columns
@@ -47,8 +48,6 @@ def on_driver(function: RowFunction, inputs: Sequence[Input], table: Table, coun
 
 
 def _computed(table: Table, inputs: Sequence[Input]) -> dict[Source, pa.ChunkedArray]:
-    from logit_spark.engine.opening import select_inputs
-
     with plain_errors():
         parcels = select_inputs(table, inputs).mapInArrow(on_workers(_packed), "parcel binary").collect()
     chunks = zip(*(wire.loads(row.parcel) for row in parcels), strict=True)
@@ -110,12 +109,12 @@ def _transport(arrow_type: pa.DataType) -> str:
 
 
 def _arguments(each: Input, arrow_type: pa.DataType) -> list[Column]:
-    from pyspark.sql.functions import expr, unwrap_udt
+    from pyspark.sql.functions import expr
 
     sql = source_sql(each)
     match _transport(arrow_type):
         case "fields":
-            return [unwrap_udt(expr(sql))[field.name] for field in VECTOR]
+            return [vector_fields(expr(sql))[field.name] for field in VECTOR]
         case "instant":
             return [expr(f"string(unix_micros({sql}))")]
         case "text":

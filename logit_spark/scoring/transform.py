@@ -37,16 +37,11 @@ def transform(record: Record, data: Any, read_options: ReadOptions, prefix: str 
         scores = _pandas_scores(record, table, len(data))
         return with_pandas_columns(data, {name: scores[role] for role, name in names.items()})
     with plain_errors():
+        scorer = Scorer.of(record)
         # Two steps, so that the margin is computed once.
-        frame = table.frame.select("*", _margin(record, table).alias(names["margin"]))
+        frame = table.frame.select("*", spark_margin(scorer, spark_types(table, scorer.inputs)).alias(names["margin"]))
         columns = _spark_scores(record, column_sql(names.pop("margin")))
         return frame.select("*", *(columns[role].alias(name) for role, name in names.items()))
-
-
-def margin_column(record: Record, frame: DataFrame) -> Column:
-    """The margin of each row: a double, or an array of them for a multinomial model."""
-    with plain_errors():
-        return _margin(record, FrameTable(frame))
 
 
 def score_counts(record: Record, frame: DataFrame) -> dict[str, int]:
@@ -81,11 +76,6 @@ def spark_pick(values: Sequence[Any], position: Column) -> Column:
     from pyspark.sql.functions import array, get, lit
 
     return get(array(*map(lit, values)), position.cast("int"))
-
-
-def _margin(record: Record, table: Table) -> Column:
-    scorer = Scorer.of(record)
-    return spark_margin(scorer, spark_types(table, scorer.inputs))
 
 
 def _pandas_scores(record: Record, table: Table, count: int) -> dict[str, Any]:

@@ -204,3 +204,12 @@ def test_the_drivers_traffic_stays_bounded(partitions, size):
         partitions = -(-partitions // fan_in)
     assert partitions <= 32
     assert partitions * size <= max(32 << 20, 2 * size)
+
+
+@core
+def test_many_numbers_travel_as_one_array_and_arrive_whole(spark, mixed):
+    table = mixed.drop(columns="k").assign(flag=mixed.index % 3 == 0, size=mixed.index % 4, e=mixed.a**2, f=mixed.d**2)
+    frame = spark.createDataFrame(table).withColumn("b", F.expr("if(b > 450, null, b)"))
+    options = {"label": "y", "weight": "w", "offset": "o", "categorical": ["size"]}
+    expected = logit_spark.fit(table.assign(b=table.b.where(table.b <= 450)), **options)
+    assert_same_model(logit_spark.fit(frame, **options), expected)

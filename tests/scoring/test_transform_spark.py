@@ -8,7 +8,7 @@ from pyspark.ml.linalg import Vectors
 import logit_spark
 from logit_spark.engine.session import plain_errors
 from logit_spark.scoring import native
-from logit_spark.scoring.transform import margin_column, score_counts
+from logit_spark.scoring.transform import score_counts
 from tests.scoring import awkward
 from tests.scoring.awkward import assert_same_scores, collected
 
@@ -61,7 +61,7 @@ def test_levels_score_from_any_type(spark, t):
     assert expected[0] != expected[1]
     for kind, absent in [("double", "'nan'"), ("string", "null"), ("decimal(5, 2)", "null"), ("short", "null")]:
         frame = spark.sql(f"select cast(c as {kind}) c from values ('2'), ({absent}) as t(c)")
-        np.testing.assert_allclose([row[0] for row in frame.select(margin_column(model, frame)).collect()], expected)
+        np.testing.assert_allclose([row.margin for row in model.transform(frame).collect()], expected)
 
 
 @pytest.mark.core

@@ -1,0 +1,94 @@
+"""Shapes a DataFrame for its trip from the JVM to Python, which is most of the time that a fit from one takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from logit_spark.engine.session import quoted
+from logit_spark.engine.table import Batches, Feed, Table
+from logit_spark.features.arrow import column_at
+from logit_spark.features.columns import Input, is_vector, leaves
+from logit_spark.features.reader import Reader
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame
+
+_PACKED_TYPES = {"double", "float", "bigint", "int", "smallint", "tinyint", "boolean"}
+_FEWEST_PACKED = 8
+
+
+def select_inputs(table: Table, inputs: Sequence[Input], where: str | None = None) -> DataFrame:
+    """Only these sources, in order and under plain names, because Arrow UDFs send every column, unquoted."""
+    from pyspark.sql.functions import col, expr
+
+    # Names go to `select` and not into SQL, where Spark would expand ${...}. The line break ends any comment.
+    columns = [quoted(*each.path) or expr(f"({each.sql}\n)") for each in inputs]
+    names = [f"c{position}" for position in range(len(inputs))]
+    frame = (table.frame.where(where) if where else table.frame).select(columns).toDF(*names)  # type: ignore[arg-type]
+    types = {path: field.type for column in table.schema for path, field in leaves(column)}
+    converted = {}
+    for name, each in zip(names, inputs, strict=True):
+        arrow_type = types.get(each.path, pa.null())
+        if pa.types.is_decimal(arrow_type) and each.kind == "number":
+            converted[name] = col(name).cast("double")
+        elif is_vector(arrow_type):
+            converted[name] = vector_fields(col(name))
+    return frame.withColumns(converted) if converted else frame
+
+
+def partitioned(frame: DataFrame, reader: Reader, partitions: int | None, slots: int | None) -> DataFrame:
+    """About one partition per task slot, since every task costs a tenth of a second in every pass."""
+    from pyspark.sql.functions import expr
+
+    names = {source: f"c{position}" for position, source in enumerate(reader.everything)}
+    keys = [names[reader.cluster.source]] if reader.cluster else []
+    if reader.needs_twins_together:
+        keys.append(f"xxhash64({', '.join(names.values())})")
+    if not keys:
+        return frame.repartition(partitions) if partitions else frame.coalesce(slots) if slots else frame
+    count = partitions or slots
+    spread = frame.repartition(count, expr(keys[0])) if count else frame.repartition(expr(keys[0]))
+    return spread.sortWithinPartitions(*map(expr, keys))
+
+
+def vector_fields(vector: Column) -> Column:
+    """An ML vector as a struct. A dense one gets empty indices: Spark 4 writes null lists in quadratic time."""
+    from pyspark.sql.functions import coalesce, expr, unwrap_udt
+
+    fields = unwrap_udt(vector)
+    return fields.withField("indices", coalesce(fields["indices"], expr("cast(array() as array<int>)")))
+
+
+def packed(frame: DataFrame, reader: Reader) -> Feed:
+    """The numbers as one array, because Spark's Arrow writer has a cost for each column of each row."""
+    roles = (*reader.inputs, reader.label, reader.cluster, reader.group)
+    spelt_out = {each.source for each in roles if each and each.kind != "number"}
+    kinds = zip(reader.everything, frame.dtypes, strict=True)
+    is_packed = [source not in spelt_out and kind in _PACKED_TYPES for source, (_, kind) in kinds]
+    if sum(is_packed) < _FEWEST_PACKED:
+        return Feed(frame)
+    numbers = ", ".join(f"double(c{at})" for at in np.flatnonzero(is_packed))
+    others = [f"c{at}" for at, flag in enumerate(is_packed) if not flag]
+    return Feed(frame.selectExpr(f"array({numbers}) as numbers", *others), partial(_unpacked, is_packed))
+
+
+def _unpacked(is_packed: list[bool], batches: Batches) -> Batches:
+    for batch in batches:
+        by_row = np.asarray(batch.column(0).flatten()).reshape(len(batch), sum(is_packed))
+        numbers, others = map(pa.array, np.ascontiguousarray(by_row.T)), iter(batch.columns[1:])
+        columns = [next(numbers if flag else others) for flag in is_packed]
+        yield pa.record_batch(columns, [f"c{at}" for at in range(len(columns))])
+
+
+def pick(table: pa.Table | pa.RecordBatch, sources: list[tuple[str, ...]]) -> pa.Table:
+    names = [f"c{position}" for position in range(len(sources))]
+    return pa.table([column_at(table, source) for source in sources], names)
+
+
+def decode_and_pick(decode: Callable[[Batches], Batches], sources: list, batches: Batches) -> Batches:
+    return (pick(batch, sources) for batch in decode(batches))
