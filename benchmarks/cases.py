@@ -102,6 +102,28 @@ def standard_errors(bench: Bench) -> None:
     race(bench, "dense with standard errors, from a DataFrame", 5, path, mine, bench.time(with_summary), "MLlib's GLM")
 
 
+def rules(bench: Bench) -> None:
+    """Our own fit under other sizes of the pilot and the tree, and with no standard errors."""
+    variations = {
+        "dense": [{}, {"reg_param": 1e-12}, *({"sample_rows": rows} for rows in (0, 5000, 20_000, 200_000))],
+        "mixed": [{"reg_param": RIDGE, "sample_rows": rows} for rows in (None, 0, 20_000)],
+        "2 million rows": [{"num_partitions": 16, "aggregation_depth": depth} for depth in (None, 2)],
+    }
+    for name, choices in variations.items():
+        for options in choices:
+            timed = bench.time(partial(ours, bench.table(name), **options))
+            bench.note(work=f"{name}, {options}", seconds=timed.seconds, passes=timed.result.model.convergence.passes)
+
+
+def beyond_memory(bench: Bench) -> None:
+    """Run it with a --memory well under the dense table's 1.6 GB."""
+    timed = bench.time(lambda: ours(bench.frame(bench.table("dense"))))
+    memory = bench.spark.conf.get("spark.driver.memory")
+    bench.note(
+        work=f"dense, from a DataFrame, in {memory}", seconds=timed.seconds, mode=timed.result.model.convergence.mode
+    )
+
+
 def models(bench: Bench) -> None:
     path, options = bench.table("500,000 vectors"), {"reg_param": 1e-3, "standardize": True}
     mine = bench.time(lambda: ours(path, elastic_net_param=1, **options))
@@ -249,6 +271,8 @@ CASES = {
     "small": small,
     "cold": cold,
     "growth": growth,
+    "rules": rules,
+    "memory": beyond_memory,
     "columns": partial(shape, name="1,000 columns"),
     "rows": partial(shape, name="20 million rows"),
     "rare": partial(shape, name="one positive in 1,000"),

@@ -71,11 +71,11 @@ class Reader:
             account["left out", why] += int(unusable.sum())
             return table.filter(pa.array(~unusable))
 
-        def columns() -> dict:
-            return dict(zip(self.everything, table.columns, strict=True))
+        def column(role: Input) -> pa.ChunkedArray:
+            return table.column(list(self.everything).index(role.source))
 
         if self.label:
-            label = self._labels(columns()[self.label.source])
+            label = self._labels(column(self.label))
             keys = [label_key(text) for text in label.texts()]
             unlabelled = np.array([not key for key in keys])[label.codes]
             table = without(unlabelled, "no label")
@@ -83,7 +83,7 @@ class Reader:
                 other = np.array([key not in self.label_keys for key in keys])[label.codes]
                 table = without(other[~unlabelled], "label in neither class")
         if self.weight:
-            weight = read_numbers(columns()[self.weight.source], self.weight.column)
+            weight = read_numbers(column(self.weight), self.weight.column)
             if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
                 raise DataError(
                     f"The weight {self.weight.column!r} must be a number, 0 or more, in every row; one is "
@@ -91,7 +91,7 @@ class Reader:
                 )
             table = without(weight == 0, "zero weight")
 
-        rows = self._rows(columns(), len(table))
+        columns, rows = self._rows(table)
         missing = rows.missing()
         if rows.offset is not None and np.isnan(rows.offset).any():
             assert self.offset
@@ -101,11 +101,12 @@ class Reader:
         account.update({("missing", name): int(mask.sum()) for name, mask in missing.items()})
         if missing and self.missing != "indicator":
             table = without(np.any(list(missing.values()), axis=0), "missing values")
-            rows = self._rows(columns(), len(table))
-        return columns(), rows
+            return self._rows(table)
+        return columns, rows
 
-    def _rows(self, columns: dict, count: int) -> Rows:
-        rows = read_rows(columns, self.inputs, count)
+    def _rows(self, table: pa.Table) -> tuple[dict, Rows]:
+        columns = dict(zip(self.everything, table.columns, strict=True))
+        rows = read_rows(columns, self.inputs, len(table))
         if self.label:
             rows.label = self._labels(columns[self.label.source])
         if self.weight:
@@ -117,7 +118,7 @@ class Reader:
             if columns[self.cluster.source].null_count:
                 raise DataError(f"The cluster column {self.cluster.column!r} has missing values.")
             rows.cluster = _value_hashes(read_levels(columns[self.cluster.source]))
-        return rows
+        return columns, rows
 
     def _labels(self, column: pa.ChunkedArray) -> Levels:
         assert self.label
