@@ -39,6 +39,14 @@ class Piece(NamedTuple):
     slot: int
     part: int
     payload: bytes
+    """The content's size in four bytes, then the content compressed: a small partition's wide sums are mostly 0."""
+
+    @property
+    def size(self) -> int:
+        return int.from_bytes(self.payload[:4])
+
+    def content(self) -> pa.Buffer:
+        return pa.decompress(memoryview(self.payload)[4:], self.size, "lz4")
 
     def as_batch(self) -> pa.RecordBatch:
         arrays = [pa.array([value], kind) for value, kind in zip(self, _ARROW_TYPES, strict=True)]
@@ -113,13 +121,14 @@ def _merge_level(fan_in: int, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.
 
 def _merged(pieces: Iterable[Piece]) -> Sums:
     results = groupby(pieces, lambda piece: piece.slot)
-    return reduce(merge, (wire.loads(b"".join(piece.payload for piece in parts)) for _, parts in results), {})
+    return reduce(merge, (wire.loads(b"".join(piece.content() for piece in parts)) for _, parts in results), {})
 
 
 def _parts(shard: str, slot: int, sums: Sums) -> Iterator[Piece]:
-    payload = wire.dumps(sums)
-    for part, start in enumerate(range(0, len(payload), _PART_BYTES)):
-        yield Piece(shard, slot, part, payload[start : start + _PART_BYTES])
+    content = memoryview(wire.dumps(sums))
+    for part, start in enumerate(range(0, len(content), _PART_BYTES)):
+        some = content[start : start + _PART_BYTES]
+        yield Piece(shard, slot, part, len(some).to_bytes(4) + pa.compress(some, "lz4", asbytes=True))
 
 
 def _is_long(value: object) -> bool:

@@ -104,7 +104,7 @@ class Source:
             sums = {"errors": [error]}
 
         pieces = list(tree.pieces_of(sums, slot))
-        size = sum(len(piece.payload) for piece in pieces)
+        size = sum(piece.size for piece in pieces)
         is_small = size <= allowance.result_bytes(slot) and not any(piece.shard for piece in pieces)
         for piece in pieces:
             yield _with_handle(piece._replace(shard=ATTACHED) if is_small else piece, None)

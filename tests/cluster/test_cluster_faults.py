@@ -40,6 +40,11 @@ def executors(spark):
     return {each.id(): each.hostPort() for each in map(known.apply, range(known.size())) if each.id() != "driver"}
 
 
+def running_tasks(spark):
+    known = spark.sparkContext._jsc.sc().statusStore().executorList(True)
+    return sum(each.activeTasks() for each in map(known.apply, range(known.size())))
+
+
 def staged(workers):
     return [file for worker in workers for file in worker.staged()]
 
@@ -183,6 +188,12 @@ def speculation(on):
 
     assert fit_despite({}, with_side_effect(on.frame, straggle))[0] == "staged"
     assert (folder / "attempt 1").exists()
+
+    # The straggler may have kept its executor from the sweep. What it left must then expire.
+    wait_for(lambda: not running_tasks(on.spark))
+    for file in staged(on.workers):
+        os.utime(file.parent, (0, 0))
+    fit_despite({}, on.frame)
 
 
 def test_speculation(on_driver):
