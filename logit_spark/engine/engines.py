@@ -75,8 +75,8 @@ class SparkEngine(Engine):
             if results is None:
                 results = self._staging(first, None, allowance)
             self._count("reading the table")
-            attached = results.where(f"shard = '{worker.ATTACHED}'")
-            rows = list(tree.rows_of(attached, allowance.partitions * allowance.row_bytes))
+            # Not through Arrow, whose collect waits for the job to end even when the process is told to stop.
+            rows = results.where(f"shard = '{worker.ATTACHED}'").collect()
             self._handles = [wire.loads(handle) for *_, handle in rows if handle]
             self.partitions = 1 + max((handle.slot for handle in self._handles), default=0)
             if all(handle.is_attached for handle in self._handles):

@@ -121,6 +121,8 @@ def plain_errors() -> Iterator[None]:
     except Exception as error:
         if not type(error).__module__.startswith(("pyspark", "py4j")):
             raise
+        if isinstance(error.__context__, KeyboardInterrupt | SystemExit):  # Spark reports the job that it ended.
+            raise error.__context__ from None
         text = str(error)
         if ours := re.search(r"logit_spark\.errors\.(\w+): (.*)", text):
             raise getattr(errors, ours[1])(ours[2]) from None

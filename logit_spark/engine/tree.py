@@ -86,14 +86,14 @@ def total(pieces: DataFrame, partitions: int, size: int, depth: int | None = Non
         pieces, partitions = ordered.mapInArrow(on_workers(partial(_merge_level, fan_in)), SCHEMA), groups
 
     if partitions * size < _TRIFLING_BYTES or partitions * size < _result_limit(pieces):
-        collected: Iterable = rows_of(pieces, partitions * size)
+        collected: Iterable = _collect(pieces, partitions * size)
     else:  # One job for every few parts.
         jobs = math.ceil(partitions * size / (2 * _PART_BYTES))
         collected = pieces.repartition(jobs, "shard", "slot", "part").toLocalIterator()
     return assemble(Piece(*row) for row in collected)
 
 
-def rows_of(frame: DataFrame, size: int) -> Iterable[tuple]:
+def _collect(frame: DataFrame, size: int) -> Iterable[tuple]:
     """Collect about `size` bytes. Arrow, from Spark 4, takes half the time for megabytes."""
     if size < _TRIFLING_BYTES or not hasattr(type(frame), "toArrow"):
         return frame.collect()

@@ -176,6 +176,14 @@ def test_a_failed_task(on_driver):
     on_driver(failed_task)
 
 
+def a_day_later(on):
+    """A task that is being killed keeps its executor from the sweep. What it leaves must expire."""
+    wait_for(lambda: not running_tasks(on.spark))
+    for folder in (folder for worker in on.workers for folder in worker.staged("")):
+        os.utime(folder, (0, 0))
+    fit_despite({}, on.frame)
+
+
 def speculation(on):
     folder, hold = on.folder, hold_until(on.folder / "never")
 
@@ -188,12 +196,7 @@ def speculation(on):
 
     assert fit_despite({}, with_side_effect(on.frame, straggle))[0] == "staged"
     assert (folder / "attempt 1").exists()
-
-    # The straggler may have kept its executor from the sweep. What it left must then expire.
-    wait_for(lambda: not running_tasks(on.spark))
-    for file in staged(on.workers):
-        os.utime(file.parent, (0, 0))
-    fit_despite({}, on.frame)
+    a_day_later(on)
 
 
 def test_speculation(on_driver):
@@ -252,15 +255,22 @@ def interrupt(on):
     hold = hold_until(on.folder / "release")
     main = threading.main_thread().ident
     frame = with_side_effect(on.frame, lambda task: task.partitionId() and hold())
-    threading.Thread(
-        target=lambda: wait_for(lambda: staged(on.workers)) and signal.pthread_kill(main, signal.SIGINT)
-    ).start()
+    finished = []
+
+    def press_control_c():
+        wait_for(lambda: running_tasks(on.spark) == 1 and any(file.stat().st_size for file in staged(on.workers)))
+        finished.extend(file for file in staged(on.workers) if file.stat().st_size)
+        signal.pthread_kill(main, signal.SIGINT)
+
+    threading.Thread(target=press_control_c).start()
     try:
         with pytest.raises(KeyboardInterrupt):
             logit_spark.fit(frame, **DISTRIBUTED)
         wait_for(lambda: not on.spark.sparkContext.statusTracker().getActiveJobsIds())
     finally:
         (on.folder / "release").touch()
+    assert [file.exists() for file in finished] == [False]
+    a_day_later(on)
 
 
 def test_an_interrupt_while_staging_leaves_nothing(on_driver):
