@@ -13,6 +13,8 @@ def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
     os.environ["PYSPARK_PYTHON"] = sys.executable
+    # Where OpenBLAS is installed, its threaded LAPACK can crash the JVM in MLlib's bounded solver.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     builder = SparkSession.builder.config(
         map={
             "spark.driver.memory": "2g",
