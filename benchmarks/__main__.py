@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
@@ -11,6 +12,7 @@ import click
 import pyspark
 from pyspark.sql import SparkSession
 
+from benchmarks import peers
 from benchmarks.bench import Bench
 from benchmarks.cases import CASES, ELSEWHERE
 from benchmarks.summary import chart, table
@@ -31,6 +33,8 @@ def main(names: tuple[str, ...], scale: float, repeats: int, master: str, memory
         warm_up = replace(bench, scale=0.02, repeats=1, is_warming_up=True)
         for case in ELSEWHERE.values():  # The JVM's compiler and the Python workers, for both sides.
             case(warm_up)
+        if find_spec("glum"):
+            peers.glum(warm_up.table("mixed"), 1e-5)
         for name in names or CASES:
             (CASES | ELSEWHERE)[name](bench)
     lines = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]

@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks import tables
 
-_LONG_SECONDS = 15
+_LONG_SECONDS = 20
 _ROUNDING = 1e-12
 
 

@@ -60,17 +60,15 @@ def open_table(table: Table, reader: Reader, first: Operation, layout: Layout) -
 
     with plain_errors():
         needs_order = reader.cluster or reader.needs_twins_together
-        own_feed = None if needs_sql or needs_order else table.feed(columns)
-        frame = own_feed.frame if own_feed else select_inputs(table, list(reader.everything.values()), layout.where)
-        slots = task_slots(frame.sparkSession)
-        frame = partitioned(frame, reader, layout.partitions, slots)
-        if own_feed:
-            feed = Feed(frame, partial(decode_and_pick, own_feed.decode, list(reader.everything)))
+        if feed := None if needs_sql or needs_order else table.feed(columns):
+            feed = Feed(feed.frame, partial(decode_and_pick, feed.decode, list(reader.everything)))
         else:
-            feed = packed(frame, reader)
+            feed = packed(select_inputs(table, list(reader.everything.values()), layout.where), reader)
+        slots = task_slots(feed.frame.sparkSession)
+        frame = partitioned(feed.frame, reader, layout.partitions, slots)
     rows, size = layout.driver_limits()
     shares = layout.partitions or slots or 8
-    engine = SparkEngine(feed.frame, Source(feed.decode, reader), layout.depth)
+    engine = SparkEngine(frame, Source(feed.decode, reader), layout.depth)
     try:
         sums = engine.start(first, Allowance(shares, rows // shares, min(size, DRIVER_BYTES) // shares))
         merge(sums, {"account": Counter(), "bytes": 0, "seen": {"rows": 0, "hash": 0}})  # Had there been no task.

@@ -18,8 +18,8 @@ from logit_spark.features.reader import Reader
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
 
-_PACKED_TYPES = {"double", "float", "bigint", "int", "smallint", "tinyint", "boolean"}
-_FEWEST_PACKED = 8
+_NUMBER_TYPES = {"double", "float", "bigint", "int", "smallint", "tinyint", "boolean"}
+_FEWEST_PACKED = 4
 
 
 def select_inputs(table: Table, inputs: Sequence[Input], where: str | None = None) -> DataFrame:
@@ -45,10 +45,9 @@ def partitioned(frame: DataFrame, reader: Reader, partitions: int | None, slots:
     """About one partition per task slot, since every task costs a tenth of a second in every pass."""
     from pyspark.sql.functions import expr
 
-    names = {source: f"c{position}" for position, source in enumerate(reader.everything)}
-    keys = [names[reader.cluster.source]] if reader.cluster else []
+    keys = [f"c{list(reader.everything).index(reader.cluster.source)}"] if reader.cluster else []
     if reader.needs_twins_together:
-        keys.append(f"xxhash64({', '.join(names.values())})")
+        keys.append(f"xxhash64({', '.join(frame.columns)})")
     if not keys:
         return frame.repartition(partitions) if partitions else frame.coalesce(slots) if slots else frame
     count = partitions or slots
@@ -65,24 +64,44 @@ def vector_fields(vector: Column) -> Column:
 
 
 def packed(frame: DataFrame, reader: Reader) -> Feed:
-    """The numbers as one array, because Spark's Arrow writer has a cost for each column of each row."""
-    roles = (*reader.inputs, reader.label, reader.cluster, reader.group)
+    """Numbers as one array and texts as another: Spark's Arrow writer has a cost for each column of each row."""
+    roles = (*reader.inputs, reader.label, reader.group)
     spelt_out = {each.source for each in roles if each and each.kind != "number"}
-    kinds = zip(reader.everything, frame.dtypes, strict=True)
-    is_packed = [source not in spelt_out and kind in _PACKED_TYPES for source, (_, kind) in kinds]
-    if sum(is_packed) < _FEWEST_PACKED:
+    members: dict[str, list[int]] = {"double": [], "string": []}
+    for at, (source, (_, kind)) in enumerate(zip(reader.everything, frame.dtypes, strict=True)):
+        if reader.cluster and source == reader.cluster.source:
+            continue  # Rows are yet to be partitioned by it.
+        if kind == "string" or (kind in _NUMBER_TYPES and source not in spelt_out):
+            members["string" if kind == "string" else "double"].append(at)
+    members = {kind: some for kind, some in members.items() if len(some) >= _FEWEST_PACKED}
+    if not members:
         return Feed(frame)
-    numbers = ", ".join(f"double(c{at})" for at in np.flatnonzero(is_packed))
-    others = [f"c{at}" for at, flag in enumerate(is_packed) if not flag]
-    return Feed(frame.selectExpr(f"array({numbers}) as numbers", *others), partial(_unpacked, is_packed))
+    count, taken = len(reader.everything), {at for some in members.values() for at in some}
+    arrays = [f"array({', '.join(f'{kind}(c{at})' for at in some)}) as {kind}s" for kind, some in members.items()]
+    others = [f"c{at}" for at in range(count) if at not in taken]
+    return Feed(frame.selectExpr(*arrays, *others), partial(_unpacked, members, count))
 
 
-def _unpacked(is_packed: list[bool], batches: Batches) -> Batches:
+def _unpacked(members: dict[str, list[int]], count: int, batches: Batches) -> Batches:
     for batch in batches:
-        by_row = np.asarray(batch.column(0).flatten()).reshape(len(batch), sum(is_packed))
-        numbers, others = map(pa.array, np.ascontiguousarray(by_row.T)), iter(batch.columns[1:])
-        columns = [next(numbers if flag else others) for flag in is_packed]
-        yield pa.record_batch(columns, [f"c{at}" for at in range(len(columns))])
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for kind, some in members.items():
+            cells = columns[f"{kind}s"].flatten()
+            if kind == "double":
+                arrays = map(pa.array, _transposed(np.asarray(cells).reshape(len(batch), len(some))))
+            else:
+                arrays = map(cells.take, np.arange(len(cells)).reshape(len(batch), len(some)).T.copy())
+            columns |= {f"c{at}": array for at, array in zip(some, arrays, strict=True)}
+        names = [f"c{at}" for at in range(count)]
+        yield pa.record_batch([columns[name] for name in names], names)
+
+
+def _transposed(matrix: np.ndarray, step: int = 256) -> np.ndarray:
+    """A few rows at a time, which stay in the cache."""
+    result = np.empty(matrix.shape[::-1])
+    for start in range(0, len(matrix), step):
+        result[:, start : start + step] = matrix[start : start + step].T
+    return result
 
 
 def pick(table: pa.Table | pa.RecordBatch, sources: list[tuple[str, ...]]) -> pa.Table:

@@ -17,7 +17,7 @@ from logit_spark.features.rows import Levels, Rows
 from logit_spark.kernels.hashing import mix, row_hashes, uniform
 
 # A block should stay in the processor's cache, yet outweigh the coefficient-sized work done once per block.
-_BLOCK_BYTES, _WIDE_BLOCK_BYTES, _BLOCK_ROWS = 8 << 20, 40 << 20, 1 << 17
+_BLOCK_BYTES, _WIDE_BLOCK_BYTES, _BLOCK_ROWS = 8 << 20, 28 << 20, 1 << 17
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from logit_spark.training import encoding
 from logit_spark.training.encoding import Counts, tallied
 from logit_spark.training.formula import MOST_LEVELS
 from logit_spark.training.plan import Plan, make_plan
-from logit_spark.training.sampling import as_blocks, make_sampler
+from logit_spark.training.sampling import as_blocks, make_sampler, worthwhile_rows
 from logit_spark.training.threads import one_blas_thread
 
 log = logging.getLogger("logit_spark")
@@ -121,6 +121,8 @@ def _survey(
     most_rows, most_bytes = layout.driver_limits() if options.sample_rows else (DRIVER_ROWS, DRIVER_BYTES)
     size = min(most_rows, int(most_bytes / (sums["bytes"] / sums["seen"]["rows"] + 8)))
     categories = {each.name for each in reader.inputs if each.kind == "category"}
+    if size < counts.rows and not options.sample_rows:
+        size = min(size, worthwhile_rows(counts, categories))
     sampler = None if opened.whole else make_sampler(label, class_rows, counts, categories, size, options.seed)
     engine, sample = opened.whole or opened.engine, opened.whole
     sample_bytes = sums["bytes"] * min(size / counts.rows, 1) // engine.partitions

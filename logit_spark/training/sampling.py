@@ -10,6 +10,13 @@ from logit_spark.training.encoding import Counts
 _BLOCK_BYTES = 4 << 20
 
 
+def worthwhile_rows(counts: Counts, categories: set[str]) -> int:
+    """A larger sample than this takes longer to fetch and fit than the passes that it saves."""
+    terms = len(counts.numbers.means) + sum(len(sums.means) for sums in counts.vectors.values())
+    terms += sum(counts.levels[name].levels for name in categories)
+    return max(25_000, 150 * terms, counts.rows // 50)
+
+
 def make_sampler(
     label: Label, class_rows: np.ndarray, counts: Counts, categories: set[str], size: int, seed: int
 ) -> Sampler:

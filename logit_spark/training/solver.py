@@ -167,7 +167,7 @@ class Solver:
         # With this gap, no estimate is off by a twentieth of its standard error.
         most_gap = 1 / (800 * max(profile.weight, profile.rows)) if tol is None else math.inf
         if len(head) < len(problem.columns):
-            automatic, most_gap = 1e-9 if on_driver else 1e-6, math.inf
+            automatic, most_gap = 1e-9 if on_driver else 2e-7, math.inf
         else:
             automatic = 1e-10 if on_driver else 1e-8
         is_small = on_driver or self._sample_rows == profile.rows

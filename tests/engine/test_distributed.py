@@ -207,9 +207,11 @@ def test_the_drivers_traffic_stays_bounded(partitions, size):
 
 
 @core
-def test_many_numbers_travel_as_one_array_and_arrive_whole(spark, mixed):
+def test_many_columns_travel_as_arrays_and_arrive_whole(spark, mixed):
     table = mixed.drop(columns="k").assign(flag=mixed.index % 3 == 0, size=mixed.index % 4, e=mixed.a**2, f=mixed.d**2)
+    table = table.assign(**{f"t{n}": np.resize(["", "é", None, "x", "y"][:n], len(table)) for n in (3, 5)})
+    table = table.assign(side=np.where(mixed.index % 7 < 3, "left", "right"), store=(mixed.index % 53).astype(str))
     frame = spark.createDataFrame(table).withColumn("b", F.expr("if(b > 450, null, b)"))
-    options = {"label": "y", "weight": "w", "offset": "o", "categorical": ["size"]}
+    options = {"label": "y", "weight": "w", "offset": "o", "categorical": ["size"], "cluster": "store"}
     expected = logit_spark.fit(table.assign(b=table.b.where(table.b <= 450)), **options)
     assert_same_model(logit_spark.fit(frame, **options), expected)
