@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from logit_spark.engine.session import quoted
+from logit_spark.engine.session import bracketed, quoted
 from logit_spark.engine.table import Batches, Feed, Table
 from logit_spark.features.arrow import column_at
 from logit_spark.features.columns import Input, is_vector, leaves
@@ -26,8 +26,8 @@ def select_inputs(table: Table, inputs: Sequence[Input], where: str | None = Non
     """Only these sources, in order and under plain names, because Arrow UDFs send every column, unquoted."""
     from pyspark.sql.functions import col, expr
 
-    # Names go to `select` and not into SQL, where Spark would expand ${...}. The line break ends any comment.
-    columns = [quoted(*each.path) or expr(f"({each.sql}\n)") for each in inputs]
+    # Names go to `select` and not into SQL, where Spark would expand ${...}.
+    columns = [quoted(*each.path) or expr(bracketed(str(each.sql))) for each in inputs]
     names = [f"c{position}" for position in range(len(inputs))]
     frame = (table.frame.where(where) if where else table.frame).select(columns).toDF(*names)  # type: ignore[arg-type]
     types = {path: field.type for column in table.schema for path, field in leaves(column)}

@@ -7,6 +7,7 @@ from os import PathLike
 import sqlglot
 from sqlglot import exp
 
+from logit_spark.engine.session import bracketed
 from logit_spark.errors import OptionError, suggestion
 from logit_spark.export.inputs import by_number, refuse, trained_type
 from logit_spark.features.columns import Input
@@ -140,7 +141,7 @@ class _Query(Algebra):
                 refuse(f"{self._dialect} SQL", f"the field {each.column!r} of a struct")
             return column_sql(*each.path) if self._dialect == "spark" else ".".join(map(self._name, each.path))
         if self._dialect == "spark":
-            return f"({each.sql}\n)"
+            return bracketed(str(each.sql))
         try:
             strict = sqlglot.ErrorLevel.RAISE
             return f"({self._parsed(each).sql(self._dialect, identify=True, comments=False, unsupported_level=strict)})"

@@ -57,8 +57,7 @@ class Reader:
             columns, rows = self._usable(table, account)
             if not len(rows):
                 continue
-            widest = max((vectors.matrix.shape[1] for vectors in rows.vectors.values()), default=0)
-            budget = min(max(_BLOCK_BYTES, 48 * widest), _WIDE_BLOCK_BYTES)
+            budget = min(max(_BLOCK_BYTES, rows.least_block_bytes), _WIDE_BLOCK_BYTES)
             rows.key = _content_hashes(rows)
             yield from self._split(rows, columns, twins, account)
 

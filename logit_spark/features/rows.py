@@ -136,6 +136,11 @@ class Rows:
         _by_column([self], lambda columns: sizes.append(columns[0].nbytes))
         return self.numbers.nbytes + sum(sizes)
 
+    @property
+    def least_block_bytes(self) -> int:
+        """How large a block of such rows must be to outweigh the work done once a block for each vector entry."""
+        return 48 * max((vectors.matrix.shape[1] for vectors in self.vectors.values()), default=0)
+
     def number(self, name: str) -> np.ndarray:
         return self.numbers[self.positions[name]]
 

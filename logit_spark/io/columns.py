@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from logit_spark.engine.session import plain_errors
+from logit_spark.engine.session import bracketed, plain_errors
 from logit_spark.engine.table import Table, arrow_field
 from logit_spark.errors import DataError, OptionError, suggestion
 from logit_spark.features.columns import Input, Kind, inputs_of, is_number, is_text, leaves, type_name
@@ -78,7 +78,7 @@ class Columns:
     def check(self, sql: str) -> pa.Field:
         """What some SQL gives. A column with a broken cell is refused here, or Spark might make the cell null."""
         with plain_errors():
-            field = arrow_field(self._table.frame.selectExpr(f"({sql}\n) as value").schema[0])
+            field = arrow_field(self._table.frame.selectExpr(f"{bracketed(sql)} as value").schema[0])
         self._table.require(list({path[0] for path in self._named_in(sql)}))
         return field
 

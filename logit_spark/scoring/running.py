@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from logit_spark.engine import wire
-from logit_spark.engine.session import plain_errors, quoted
+from logit_spark.engine.session import bracketed, plain_errors, quoted
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches, Table
 from logit_spark.engine.transfer import select_inputs, vector_fields
@@ -69,8 +69,7 @@ def column_sql(*path: str) -> str:
 
 
 def source_sql(each: Input) -> str:
-    # The line break ends any comment in the user's SQL.
-    return column_sql(*each.path) or f"({each.sql}\n)"
+    return column_sql(*each.path) or bracketed(str(each.sql))
 
 
 def as_column(function: RowFunction, types: Types, is_array: bool) -> Column:

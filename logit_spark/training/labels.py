@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from logit_spark.engine.opening import Layout, open_table
-from logit_spark.engine.session import plain_errors, quoted
+from logit_spark.engine.session import bracketed, plain_errors, quoted
 from logit_spark.errors import DataError, OptionError
 from logit_spark.features.label import label_key, resolve_label
 from logit_spark.io.columns import Columns
@@ -36,7 +36,7 @@ def with_label_column(data: Any, options: LabelOptions, name: str | None) -> Dat
         frame = table.frame.where(options.where) if options.where else table.frame
         from pyspark.sql.functions import col, expr, lit, when
 
-        raw = expr(f"({reader.label.sql}\n)") if reader.label.sql else col(quoted(*reader.label.path))
+        raw = expr(bracketed(reader.label.sql)) if reader.label.sql else col(quoted(*reader.label.path))
         # Spark spells numbers in its own way, so they are compared as numbers, in the column's own type.
         raw_type = frame.select(raw).schema[0].dataType if value_type == "number" else "string"
         spellings: list[list] = [[], []]

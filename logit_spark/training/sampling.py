@@ -65,8 +65,7 @@ def as_blocks(pieces: list[Rows]) -> list[Rows]:
     for piece in pieces:
         pending.append(piece)
         size += piece.nbytes
-        widest = max((vectors.matrix.shape[1] for vectors in piece.vectors.values()), default=0)
-        if size > max(_BLOCK_BYTES, 48 * widest) or piece is pieces[-1]:
+        if size > max(_BLOCK_BYTES, piece.least_block_bytes) or piece is pieces[-1]:
             blocks.append(Rows.concatenate(pending) if len(pending) > 1 else piece)
             pending, size = [], 0
     return blocks
