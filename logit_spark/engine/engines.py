@@ -50,6 +50,17 @@ class DriverEngine(Engine):
         return operation(rows for rows in self.blocks if rows.held_out == held_out)
 
 
+class ThinnedEngine(Engine):
+    """Every so many of another engine's rows, weighted to stand for them all."""
+
+    def __init__(self, engine: Engine, step: int) -> None:
+        self._engine, self._step = engine, step
+
+    def run(self, operation: Operation, name: str, *, size: int = 0, held_out: bool = False) -> Sums:
+        thinned = partial(worker.on_every, self._step, operation)
+        return self._engine.run(thinned, f"{name}, of one row in {self._step}", size=size, held_out=held_out)
+
+
 class SparkEngine(Engine):
     """Moves the rows to Python once, if it may; and makes sure that every pass sees the same rows."""
 

@@ -61,7 +61,7 @@ def open_table(table: Table, reader: Reader, first: Operation, layout: Layout) -
     with plain_errors():
         needs_order = reader.cluster or reader.needs_twins_together
         if feed := None if needs_sql or needs_order else table.feed(columns):
-            feed = Feed(feed.frame, partial(decode_and_pick, feed.decode, list(reader.everything)))
+            feed = Feed(feed.frame, partial(decode_and_pick, feed.decode, reader))
         else:
             feed = packed(select_inputs(table, list(reader.everything.values()), layout.where), reader)
         slots = task_slots(feed.frame.sparkSession)
@@ -80,12 +80,12 @@ def open_table(table: Table, reader: Reader, first: Operation, layout: Layout) -
 
 
 def _open_on_driver(table: pa.Table, reader: Reader, first: Operation) -> Opened:
-    picked = pick(table, list(reader.everything))
+    picked = pick(table, reader)
     if reader.cluster:
         clusters = read_levels(column_at(table, reader.cluster.source)).codes
         picked = picked.take(np.argsort(clusters, kind="stable"))
     account = Counter[object]()
     blocks = list(reader.blocks([picked], account, remember_twins=True))
     sums = run_over(first, blocks, held_out=False)
-    engine = DriverEngine([rows.without_names() for rows in blocks])
+    engine = DriverEngine([rows.compact() for rows in blocks])
     return Opened(engine, sums | {"account": account, "bytes": sum(rows.nbytes for rows in blocks)}, engine)

@@ -132,13 +132,3 @@ def plain_errors() -> Iterator[None]:
         if type(error).__name__ in ("AnalysisException", "ParseException"):
             raise errors.DataError(f"Spark: {text.strip().splitlines()[0]}") from error
         raise
-
-
-def quoted(*path: str) -> str:
-    """A column, or a field of one, as Spark SQL."""
-    return ".".join("`" + name.replace("`", "``") + "`" for name in path)
-
-
-def bracketed(sql: str) -> str:
-    """The user's SQL as one operand. The line break ends any comment in it."""
-    return f"({sql}\n)"

@@ -35,6 +35,7 @@ def on_workers(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
     # Spark pickles a nested function by value. It must use no name from this module.
     def run(batches):  # type: ignore[no-untyped-def]
+        import gc
         import importlib.util
         import json
         import pickle
@@ -60,11 +61,17 @@ def on_workers(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
                 exec(compile(source, name, "exec"), module.__dict__)
 
         # A reused worker may hold another release, from an install or from an earlier driver.
-        if getattr(getattr(sys.modules.get("logit_spark"), "__loader__", None), "shipped", None) != archive:
+        is_new = getattr(getattr(sys.modules.get("logit_spark"), "__loader__", None), "shipped", None) != archive
+        if is_new:
             for name in [name for name in sys.modules if name.partition(".")[0] == "logit_spark"]:
                 del sys.modules[name]
             others = [finder for finder in sys.meta_path if not hasattr(finder, "shipped")]
             sys.meta_path[:] = [Importer(), *others]  # type: ignore[list-item]
-        yield from pickle.loads(payload)(batches)
+        task = pickle.loads(payload)
+        if is_new:
+            # Spark collects garbage after every task. Searching pandas and SciPy for it would take half of a pass.
+            gc.collect()
+            gc.freeze()
+        yield from task(batches)
 
     return run

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from logit_spark.engine.session import bracketed, quoted
+from logit_spark.engine.sql import source_sql
 from logit_spark.engine.table import Batches, Feed, Table
 from logit_spark.features.arrow import column_at
 from logit_spark.features.columns import Input, is_vector, leaves
-from logit_spark.features.reader import Reader
+from logit_spark.features.reader import NUMBERS, Reader
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
@@ -24,12 +24,11 @@ _FEWEST_PACKED = 4
 
 def select_inputs(table: Table, inputs: Sequence[Input], where: str | None = None) -> DataFrame:
     """Only these sources, in order and under plain names, because Arrow UDFs send every column, unquoted."""
-    from pyspark.sql.functions import col, expr
+    from pyspark.sql.functions import col
 
-    # Names go to `select` and not into SQL, where Spark would expand ${...}.
-    columns = [quoted(*each.path) or expr(bracketed(str(each.sql))) for each in inputs]
     names = [f"c{position}" for position in range(len(inputs))]
-    frame = (table.frame.where(where) if where else table.frame).select(columns).toDF(*names)  # type: ignore[arg-type]
+    columns = [f"{source_sql(each)} as {name}" for each, name in zip(inputs, names, strict=True)]
+    frame = (table.frame.where(where) if where else table.frame).selectExpr(*columns)
     types = {path: field.type for column in table.schema for path, field in leaves(column)}
     converted = {}
     for name, each in zip(names, inputs, strict=True):
@@ -45,7 +44,7 @@ def partitioned(frame: DataFrame, reader: Reader, partitions: int | None, slots:
     """About one partition per task slot, since every task costs a tenth of a second in every pass."""
     from pyspark.sql.functions import expr
 
-    keys = [f"c{list(reader.everything).index(reader.cluster.source)}"] if reader.cluster else []
+    keys = [reader.column_names[reader.cluster.source]] if reader.cluster else []
     if reader.needs_twins_together:
         keys.append(f"xxhash64({', '.join(frame.columns)})")
     if not keys:
@@ -65,49 +64,37 @@ def vector_fields(vector: Column) -> Column:
 
 def packed(frame: DataFrame, reader: Reader) -> Feed:
     """Numbers as one array and texts as another: Spark's Arrow writer has a cost for each column of each row."""
-    roles = (*reader.inputs, reader.label, reader.group)
-    spelt_out = {each.source for each in roles if each and each.kind != "number"}
-    members: dict[str, list[int]] = {"double": [], "string": []}
-    for at, (source, (_, kind)) in enumerate(zip(reader.everything, frame.dtypes, strict=True)):
-        if reader.cluster and source == reader.cluster.source:
-            continue  # Rows are yet to be partitioned by it.
-        if kind == "string" or (kind in _NUMBER_TYPES and source not in spelt_out):
-            members["string" if kind == "string" else "double"].append(at)
-    members = {kind: some for kind, some in members.items() if len(some) >= _FEWEST_PACKED}
-    if not members:
-        return Feed(frame)
-    count, taken = len(reader.everything), {at for some in members.values() for at in some}
-    arrays = [f"array({', '.join(f'{kind}(c{at})' for at in some)}) as {kind}s" for kind, some in members.items()]
-    others = [f"c{at}" for at in range(count) if at not in taken]
-    return Feed(frame.selectExpr(*arrays, *others), partial(_unpacked, members, count))
+    names, types = reader.column_names, dict(frame.dtypes)
+    numbers = [names[each.source] for each in reader.inputs if each.kind == "number"]
+    if len(numbers) < _FEWEST_PACKED or any(types[name] not in _NUMBER_TYPES for name in numbers):
+        numbers = []
+    cluster = reader.cluster and names[reader.cluster.source]  # Rows are yet to be partitioned by it.
+    texts = [name for name, kind in types.items() if kind == "string" and name != cluster]
+    texts = texts if len(texts) >= _FEWEST_PACKED else []
+
+    alone = [each for each in reader.inputs if each.kind != "number" or not numbers] + reader.roles
+    columns = [name for name in dict.fromkeys(names[each.source] for each in alone) if name not in texts]
+    if numbers:
+        columns.append(f"array({', '.join(f'double({name})' for name in numbers)}) as {NUMBERS}")
+    if texts:
+        columns.append(f"array({', '.join(texts)}) as texts")
+    return Feed(frame.selectExpr(*columns), partial(_with_texts_unpacked, texts) if texts else iter)
 
 
-def _unpacked(members: dict[str, list[int]], count: int, batches: Batches) -> Batches:
+def _with_texts_unpacked(texts: list[str], batches: Batches) -> Batches:
     for batch in batches:
-        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        for kind, some in members.items():
-            cells = columns[f"{kind}s"].flatten()
-            if kind == "double":
-                arrays = map(pa.array, _transposed(np.asarray(cells).reshape(len(batch), len(some))))
-            else:
-                arrays = map(cells.take, np.arange(len(cells)).reshape(len(batch), len(some)).T.copy())
-            columns |= {f"c{at}": array for at, array in zip(some, arrays, strict=True)}
-        names = [f"c{at}" for at in range(count)]
-        yield pa.record_batch([columns[name] for name in names], names)
+        *others, lists = batch.columns
+        positions = np.arange(len(batch) * len(texts)).reshape(len(batch), len(texts)).T.copy()
+        yield pa.record_batch([*others, *map(lists.flatten().take, positions)], [*batch.schema.names[:-1], *texts])
 
 
-def _transposed(matrix: np.ndarray, step: int = 256) -> np.ndarray:
-    """A few rows at a time, which stay in the cache."""
-    result = np.empty(matrix.shape[::-1])
-    for start in range(0, len(matrix), step):
-        result[:, start : start + step] = matrix[start : start + step].T
-    return result
+def pick(table: pa.Table | pa.RecordBatch, reader: Reader) -> pa.Table:
+    """What `select_inputs` does, in Arrow."""
+    table, names = table if isinstance(table, pa.Table) else pa.Table.from_batches([table]), reader.column_names
+    if [(name,) for name in table.schema.names] == list(names):  # This spares a step for each of many columns.
+        return table.rename_columns(list(names.values()))
+    return pa.table([column_at(table, source) for source in names], list(names.values()))
 
 
-def pick(table: pa.Table | pa.RecordBatch, sources: list[tuple[str, ...]]) -> pa.Table:
-    names = [f"c{position}" for position in range(len(sources))]
-    return pa.table([column_at(table, source) for source in sources], names)
-
-
-def decode_and_pick(decode: Callable[[Batches], Batches], sources: list, batches: Batches) -> Batches:
-    return (pick(batch, sources) for batch in decode(batches))
+def decode_and_pick(decode: Callable[[Batches], Batches], reader: Reader, batches: Batches) -> Batches:
+    return (pick(batch, reader) for batch in decode(batches))

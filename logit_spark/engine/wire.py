@@ -17,6 +17,10 @@ def _numpy_array(buffer: Any, dtype: str, shape: tuple[int, ...], transposed: bo
     return array.T if transposed else array
 
 
+def _repeated(value: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return np.broadcast_to(value, shape)
+
+
 def _arrow_array(buffer: bytes) -> pa.Array:
     return pa.ipc.open_stream(buffer).read_next_batch().column(0)
 
@@ -27,6 +31,8 @@ def _sparse_matrix(arrays: tuple[np.ndarray, ...], shape: tuple[int, int]) -> sp
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.size > 1 and not any(value.strides):
+            return _repeated, (value.flat[:1], value.shape)
         if isinstance(value, np.ndarray) and value.dtype != object:
             transposed = value.flags.f_contiguous and not value.flags.c_contiguous
             array = np.require(value.T if transposed else value, requirements="C")

@@ -2,8 +2,9 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -39,9 +40,10 @@ class Allowance:
     rows: int
     row_bytes: int
 
-    def result_bytes(self, slot: int) -> int:
+    def result_bytes(self, slot: int, is_persisted: bool) -> int:
+        """Megabytes that Spark has kept come more quickly in a job of their own, through Arrow."""
         if slot < self.partitions:
-            return self.row_bytes + (4 << 20) // self.partitions
+            return (4 << 20) // self.partitions + (0 if is_persisted else self.row_bytes)
         return 32 << 10 if slot < 256 else 0
 
 
@@ -53,6 +55,14 @@ def all_blocks(blocks: Iterator[Rows]) -> Sums:
 def nothing(blocks: Iterator[Rows]) -> Sums:
     """The operation of a pass that only stages."""
     return {}
+
+
+def on_every(step: int, operation: Operation, blocks: Iterator[Rows]) -> Sums:
+    def thinned(rows: Rows) -> Rows:
+        kept = np.arange(0, len(rows), step)
+        return replace(rows[kept], weight=rows.weights[kept] * (len(rows) / len(kept)))
+
+    return operation(map(thinned, blocks))
 
 
 def run_over(operation: Operation, blocks: Iterable[Rows], held_out: bool) -> Sums:
@@ -86,7 +96,7 @@ class Source:
 
         def written() -> Iterator[Rows]:
             for rows in self.reader.blocks(self.decode(batches), account):
-                writer.write(compact := rows.without_names())
+                writer.write(compact := rows.compact())
                 totals.update(rows=len(rows), bytes=rows.nbytes)
                 attached.append(compact)
                 if totals["rows"] > allowance.rows or totals["bytes"] > allowance.row_bytes:
@@ -105,7 +115,7 @@ class Source:
 
         pieces = list(tree.pieces_of(sums, slot))
         size = sum(piece.size for piece in pieces)
-        is_small = size <= allowance.result_bytes(slot) and not any(piece.shard for piece in pieces)
+        is_small = size <= allowance.result_bytes(slot, bool(token)) and not any(piece.shard for piece in pieces)
         for piece in pieces:
             yield _with_handle(piece._replace(shard=ATTACHED) if is_small else piece, None)
         handle = Handle(slot, writer.finish(), size, is_small)

@@ -7,7 +7,7 @@ from os import PathLike
 import sqlglot
 from sqlglot import exp
 
-from logit_spark.engine.session import bracketed
+from logit_spark.engine.sql import bracketed, column_sql
 from logit_spark.errors import OptionError, suggestion
 from logit_spark.export.inputs import by_number, refuse, trained_type
 from logit_spark.features.columns import Input
@@ -16,7 +16,6 @@ from logit_spark.io.writers import write_file
 from logit_spark.model.record import Record
 from logit_spark.scoring.algebra import Algebra, double
 from logit_spark.scoring.native import DATE_PARTS
-from logit_spark.scoring.running import column_sql
 from logit_spark.scoring.scorer import Scorer
 from logit_spark.scoring.tables import refuse_clash
 

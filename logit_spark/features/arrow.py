@@ -13,7 +13,7 @@ from scipy import sparse
 
 from logit_spark.errors import DataError
 from logit_spark.features.columns import Input, is_list, is_text, is_vector
-from logit_spark.features.rows import MISSING, Levels, Rows, Vectors
+from logit_spark.features.rows import FEW_NUMBERS, MISSING, Levels, Rows, Vectors
 from logit_spark.kernels.hashing import text_hashes
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
@@ -29,12 +29,18 @@ def column_at(table: pa.Table | pa.RecordBatch, path: Source) -> Column:
     return column
 
 
-def read_rows(columns: Mapping[Source, Column], inputs: Sequence[Input], count: int) -> Rows:
-    """The inputs of `count` rows, from the columns at their sources."""
+def read_rows(
+    columns: Mapping[Source, Column], inputs: Sequence[Input], count: int, lists: Column | None = None
+) -> Rows:
+    """The inputs of `count` rows, from the columns at their sources. `lists` may hold each row's numbers instead."""
     numeric = [each for each in inputs if each.kind == "number"]
-    numbers = np.empty((len(numeric), count))
-    for row, each in zip(numbers, numeric, strict=True):
-        row[:] = read_numbers(columns[each.source], each.column)
+    if lists is None:
+        numbers = np.empty((len(numeric), count))
+        for row, each in zip(numbers, numeric, strict=True):
+            row[:] = read_numbers(columns[each.source], each.column)
+    else:
+        numbers = np.asarray(_whole(lists).flatten()).reshape(count, len(numeric)).T
+        numbers = np.ascontiguousarray(numbers) if len(numeric) <= FEW_NUMBERS else numbers
     has_gaps = not np.isfinite(numbers).all()
     if has_gaps:
         for row, each in zip(numbers, numeric, strict=True):
@@ -110,7 +116,7 @@ def _date_part(column: Column, wanted: Input) -> Column:
 def _read_vectors(column: pa.Array, wanted: Input) -> Vectors:
     count, absent = len(column), np.asarray(column.is_null())
     if absent.all():
-        return Vectors(sparse.csr_matrix((count, 0)), absent)
+        return Vectors(sparse.csr_matrix((count, 0)), absent, False, 0)
     if is_vector(column.type):
         kinds, sizes, indices, lists = column.flatten()
         is_sparse = np.asarray(kinds.fill_null(1)) == 0
@@ -120,14 +126,15 @@ def _read_vectors(column: pa.Array, wanted: Input) -> Vectors:
         raise pa.ArrowInvalid(f"it holds {column.type}")
     lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
     values = read_numbers(lists.flatten(), wanted.column)
-    refuse_infinity(values, wanted.column)
+    if has_gaps := not np.isfinite(values).all():
+        refuse_infinity(values, wanted.column)
 
     widths = np.where(is_sparse, np.asarray(sizes.fill_null(0)), lengths) if is_sparse.any() else lengths
     width, narrowest = int(widths.max()), int(widths[~absent].min())
     if narrowest != width and not wanted.open_width:
         raise DataError(f"Column {wanted.column!r} has vectors of lengths {narrowest} and {width}.")
     if len(values) == count * width and not is_sparse.any():
-        return Vectors(values.reshape(count, width), absent)
+        return Vectors(values.reshape(count, width), absent, has_gaps, width)
 
     starts = np.concatenate([[0], np.cumsum(lengths)])
     if (is_sparse | absent).all():
@@ -137,7 +144,7 @@ def _read_vectors(column: pa.Array, wanted: Input) -> Vectors:
         if is_sparse.any():
             positions[np.repeat(is_sparse, lengths)] = np.asarray(indices.filter(pa.array(is_sparse)).flatten())
     matrix = sparse.csr_matrix((values, positions, starts), (count, width))
-    return Vectors(matrix.toarray() if 3 * matrix.nnz > count * width else matrix, absent)
+    return Vectors(matrix.toarray() if 3 * matrix.nnz > count * width else matrix, absent, has_gaps, width)
 
 
 def _whole(column: Column) -> pa.Array:

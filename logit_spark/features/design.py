@@ -4,7 +4,7 @@ Every level has a column, reference and unseen levels too. So encoding is the sa
 scoring, and which coefficients are free is the driver's business alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, product
 from math import prod
@@ -13,13 +13,11 @@ import numpy as np
 
 from logit_spark.features.columns import Input
 from logit_spark.features.factors import Coded, Factor, Number, Vector
-from logit_spark.features.rows import Matrix, Rows
+from logit_spark.features.rows import FEW_NUMBERS, Rows, Vectors
 from logit_spark.kernels.block import Block
 from logit_spark.kernels.parts import Dense, OneHot, Part, Sparse, with_values
 
 INTERCEPT = "(Intercept)"
-_FEW_NUMBERS = 16
-"""Copying this many into one matrix with the intercept costs less than having one more part."""
 
 
 @dataclass(frozen=True)
@@ -83,16 +81,15 @@ class Design:
         dense: list[tuple[np.ndarray, np.ndarray]] = [(np.ones((1, len(rows))), np.zeros(1, np.intp))]
         parts: list[Part] = []
         numbers, positions = self._plain_numbers(rows)
-        if len(positions) > _FEW_NUMBERS and (center is None or not center[positions].any()):
+        if len(positions) > FEW_NUMBERS and (center is None or not center[positions].any()):
             parts.append(Dense(numbers, positions))
         else:
             dense.append((numbers, positions))
         for group, span in self._others:
             if isinstance(group.only, Vector):
-                entries, flags = group.only.entries_and_flags(rows)
-                columns = slice(span.start, span.stop - len(flags))
-                parts.append(_vector_part(entries, columns, None if center is None else center[columns]))
-                dense.append((flags, np.arange(columns.stop, span.stop)))
+                parts.append(_vector_part(group.only.entries(rows), span.start, center))
+                flags = group.only.flags(rows)
+                dense.append((flags, np.arange(span.stop - len(flags), span.stop)))
             elif isinstance(group.only, Coded):
                 parts.append(OneHot(group.only.codes(rows), group.only.size, span))
             else:
@@ -115,6 +112,16 @@ class Design:
         all_in_order = names == list(rows.positions)
         values = rows.numbers if all_in_order else rows.numbers[[rows.positions[name] for name in names]]
         return (np.where(np.isnan(values), means[:, None], values) if rows.has_gaps else values), columns
+
+    def for_training_rows(self) -> "Design":
+        """Without the means that these rows never need, which for a wide vector would double what a pass sends."""
+
+        def lightened(group: Group) -> Group:
+            if not isinstance(vector := group.only, Vector) or vector.flagged:
+                return group
+            return Group(group.name, (replace(vector, means=np.broadcast_to(0.0, len(vector.means))),))
+
+        return Design(tuple(map(lightened, self.groups)))
 
     def with_unseen_levels(self, coefficients: np.ndarray, means: np.ndarray) -> np.ndarray:
         """Give whatever training did not see the mean effect of its column. `means` are the columns' own."""
@@ -152,13 +159,13 @@ def _add_product(group: Group, span: slice, rows: Rows, dense: list, parts: list
         parts += [OneHot(codes, len(cells), cells, row) for row, cells in zip(values, columns, strict=True)]
 
 
-def _vector_part(entries: Matrix, columns: slice, center: np.ndarray | None) -> Part:
-    shifted = center is not None and center.any()
+def _vector_part(vectors: Vectors, start: int, center: np.ndarray | None) -> Part:
+    entries = vectors.held
+    columns = slice(start, start + vectors.width) if vectors.used is None else start + vectors.used
+    shifts = np.zeros(0) if center is None else center[columns]
     if isinstance(entries, np.ndarray):
-        return Dense((entries - center if shifted else entries).T, columns)
-    if center is not None and shifted:
-        entries = with_values(entries, entries.data - center[entries.indices])
-    return Sparse(entries, columns)
+        return Dense((entries - shifts if shifts.any() else entries).T, columns)
+    return Sparse(with_values(entries, entries.data - shifts[entries.indices]) if shifts.any() else entries, columns)
 
 
 def _stacked(pieces: list[tuple[np.ndarray, np.ndarray]], center: np.ndarray | None) -> Dense:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from logit_spark.errors import DataError
 from logit_spark.features.columns import Input
-from logit_spark.features.rows import MISSING, Matrix, Rows
+from logit_spark.features.rows import MISSING, Rows, Vectors
 from logit_spark.kernels.hashing import text_hashes
 from logit_spark.kernels.parts import with_values
 
@@ -135,24 +136,31 @@ class Vector:
         entries = [f"{name}[{index}]" for index in range(len(self.means))]
         return [*entries, *(f"{entries[index]}={MISSING}" for index in self.flagged), f"{name}={MISSING}"]
 
-    def entries_and_flags(self, rows: Rows) -> tuple[Matrix, np.ndarray]:
-        """Shaped (rows, entries) and (flags, rows)."""
+    def entries(self, rows: Rows) -> Vectors:
+        """No wider than the model's, and with missing entries filled in."""
         vectors, width = rows.vectors[self.input.name], len(self.means)
-        if vectors.matrix.shape[1] != width and not (self.input.open_width or vectors.absent.all()):
+        if vectors.width != width and not (self.input.open_width or vectors.absent.all()):
             raise DataError(
-                f"Column {self.input.column!r} has vectors of length {vectors.matrix.shape[1]}, "
+                f"Column {self.input.column!r} has vectors of length {vectors.width}, "
                 f"and the model's have length {width}."
             )
-        vectors = type(vectors)(vectors.resized(width), vectors.absent)
-        matrix, flags = vectors.matrix, np.zeros((len(self.flagged) + 1, len(rows)))
+        if vectors.used is not None and vectors.width <= width:
+            return vectors
+        matrix = vectors.matrix(width)
+        if vectors.has_gaps and isinstance(matrix, np.ndarray):
+            matrix = np.where(np.isnan(matrix), self.means, matrix)
+        elif vectors.has_gaps and isinstance(matrix, sparse.csr_matrix):
+            matrix = with_values(matrix, np.where(np.isnan(matrix.data), self.means[matrix.indices], matrix.data))
+        return Vectors(matrix, vectors.absent, False, width)
+
+    def flags(self, rows: Rows) -> np.ndarray:
+        """Shaped (flags, rows)."""
+        vectors, flags = rows.vectors[self.input.name], np.zeros((len(self.flagged) + 1, len(rows)))
         flags[-1] = vectors.absent
-        if (gaps := vectors.gaps()) is None:
-            return matrix, flags
-        flags[:-1] = gaps[:, list(self.flagged)].toarray().T
-        if isinstance(matrix, np.ndarray):
-            return np.where(np.isnan(matrix), self.means, matrix), flags
-        filled = np.where(np.isnan(matrix.data), self.means[matrix.indices], matrix.data)
-        return with_values(matrix, filled), flags
+        if (gaps := vectors.gaps()) is not None:
+            gaps.resize(len(rows), len(self.means))
+            flags[:-1] = gaps[:, list(self.flagged)].toarray().T
+        return flags
 
 
 Factor = Number | Missing | Spline | Coded | Vector

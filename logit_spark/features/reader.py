@@ -13,11 +13,13 @@ from logit_spark.errors import DataError, LabelError
 from logit_spark.features.arrow import Source, read_levels, read_numbers, read_rows, refuse_infinity
 from logit_spark.features.columns import Input
 from logit_spark.features.label import MOST_CLASSES, describe_counts, label_key
-from logit_spark.features.rows import Levels, Rows
+from logit_spark.features.rows import Levels, Rows, block_bytes
 from logit_spark.kernels.hashing import mix, row_hashes, uniform
 
-# A block should stay in the processor's cache, yet outweigh the coefficient-sized work done once per block.
-_BLOCK_BYTES, _WIDE_BLOCK_BYTES, _BLOCK_ROWS = 8 << 20, 28 << 20, 1 << 17
+_BLOCK_ROWS = 1 << 17
+
+NUMBERS = "numbers"
+"""A batch may have all the numeric inputs in this one column of lists, in place of a column for each."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,20 @@ class Reader:
     """Rows of one group are held out together and share a fold."""
     seed: int = 0
 
+    @property
+    def roles(self) -> list[Input]:
+        """What is read beside the inputs."""
+        roles = (self.label, self.weight, self.offset, self.cluster, self.held_out, self.group)
+        return [each for each in roles if each]
+
     @cached_property
     def everything(self) -> dict[Source, Input]:
-        """What is read, by source. Batches have one column for each, in this order."""
-        roles = (self.label, self.weight, self.offset, self.cluster, self.held_out, self.group)
-        return {each.source: each for each in (*self.inputs, *roles) if each}
+        return {each.source: each for each in (*self.inputs, *self.roles)}
+
+    @cached_property
+    def column_names(self) -> dict[Source, str]:
+        """What each source is called in a batch."""
+        return {source: f"c{position}" for position, source in enumerate(self.everything)}
 
     @property
     def needs_twins_together(self) -> bool:
@@ -51,13 +62,13 @@ class Reader:
 
     def blocks(self, batches: Iterable, account: Counter, remember_twins: bool = False) -> Iterator[Rows]:
         """`account` gains the rows "read", "held out", ("left out", why) and ("missing", input)."""
-        twins, budget = _Twins(remember_twins), _BLOCK_BYTES
+        twins, budget = _Twins(remember_twins), block_bytes(len(self.inputs))
         for table in _regroup(batches, lambda: budget):  # noqa: B023
             account["read"] += len(table)
             columns, rows = self._usable(table, account)
             if not len(rows):
                 continue
-            budget = min(max(_BLOCK_BYTES, rows.least_block_bytes), _WIDE_BLOCK_BYTES)
+            budget = rows.block_bytes
             rows.key = _content_hashes(rows)
             yield from self._split(rows, columns, twins, account)
 
@@ -71,7 +82,7 @@ class Reader:
             return table.filter(pa.array(~unusable))
 
         def column(role: Input) -> pa.ChunkedArray:
-            return table.column(list(self.everything).index(role.source))
+            return table[self.column_names[role.source]]
 
         if self.label:
             label = self._labels(column(self.label))
@@ -104,8 +115,9 @@ class Reader:
         return columns, rows
 
     def _rows(self, table: pa.Table) -> tuple[dict, Rows]:
-        columns = dict(zip(self.everything, table.columns, strict=True))
-        rows = read_rows(columns, self.inputs, len(table))
+        given = dict(zip(table.schema.names, table.columns, strict=True))
+        columns = {source: given[name] for source, name in self.column_names.items() if name in given}
+        rows = read_rows(columns, self.inputs, len(table), given.get(NUMBERS))
         if self.label:
             rows.label = self._labels(columns[self.label.source])
         if self.weight:
@@ -195,7 +207,7 @@ def _value_hashes(levels: Levels) -> np.ndarray:
 def _content_hashes(rows: Rows) -> np.ndarray:
     key = row_hashes(rows.numbers.T)
     hashes = [_value_hashes(levels) for levels in (*rows.categories.values(), rows.label) if levels]
-    hashes += [row_hashes(vectors.matrix) for vectors in rows.vectors.values()]
+    hashes += [row_hashes(vectors.matrix()) for vectors in rows.vectors.values()]
     hashes += [mix(each.view(np.uint64)) for each in (rows.weight, rows.offset, rows.cluster) if each is not None]
     for each in hashes:
         key *= np.uint64(0x100000001B3)

@@ -9,12 +9,22 @@ import pyarrow as pa
 from scipy import sparse
 
 from logit_spark.kernels.hashing import text_hashes
+from logit_spark.kernels.parts import take_rows
 
 MISSING = "(missing)"
 MISSING_HASH = text_hashes(np.array([MISSING], object))[0]
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
 Index = slice | np.ndarray
+
+FEW_NUMBERS = 16
+"""Each pass copies this many into one matrix with the intercept, which costs less than having one more part."""
+_CACHED_WIDTH = 1 << 17
+
+
+def block_bytes(columns: int = 0, entries: int = 0) -> int:
+    """A block should stay in the processor's cache, yet outweigh the work done for each column or vector entry."""
+    return min(max(8 << 20, 14_000 * columns, 48 * entries), 28 << 20)
 
 
 @dataclass
@@ -58,46 +68,64 @@ class Levels:
 
 @dataclass
 class Vectors:
-    matrix: Matrix
-    """Shaped (rows, width). A missing entry is NaN."""
+    held: Matrix
+    """Shaped (rows, width), or (rows, entries in `used`). A missing entry is NaN."""
     absent: np.ndarray
     """The rows with no vector at all, which hold zeros."""
+    has_gaps: bool
+    """False if no entry is missing."""
+    width: int
+    used: np.ndarray | None = None
+    """In rising order, the entries that are held, if not all are."""
 
     def __getitem__(self, index: Index) -> "Vectors":
-        return Vectors(self.matrix[index], self.absent[index])
-
-    @property
-    def stored(self) -> np.ndarray:
-        return self.matrix.data if isinstance(self.matrix, sparse.csr_matrix) else self.matrix
+        return replace(self, held=self.held[index], absent=self.absent[index])
 
     @property
     def nbytes(self) -> int:
-        return self.stored.size * (12 if sparse.issparse(self.matrix) else 8) + 5 * len(self.absent)
+        return self.held.size * (12 if sparse.issparse(self.held) else 8) + 5 * len(self.absent)
 
-    def resized(self, width: int) -> Matrix:
-        """Cut, or padded with zeros."""
-        if self.matrix.shape[1] == width:
-            return self.matrix
-        matrix = sparse.csr_matrix(self.matrix[:, :width] if self.matrix.shape[1] > width else self.matrix)
-        return sparse.csr_matrix((matrix.data, matrix.indices, matrix.indptr), (matrix.shape[0], width))
+    def matrix(self, width: int | None = None) -> Matrix:
+        """With a column for every entry. Given a width, it is cut or padded with zeros."""
+        held, width = self.held, self.width if width is None else width
+        if self.used is None and width == self.width:
+            return held
+        held = sparse.csr_matrix(held)
+        entries = held.indices if self.used is None else self.used.take(held.indices)
+        matrix = sparse.csr_matrix((held.data, entries, held.indptr), (held.shape[0], max(width, self.width)))
+        return matrix[:, :width] if width < self.width else matrix
+
+    def narrowed(self) -> "Vectors":
+        """Without the entries that no row has. The coefficients of the rest then fit in the processor's cache."""
+        held = self.held
+        if isinstance(held, np.ndarray) or self.has_gaps or held.shape[1] < _CACHED_WIDTH or self.used is not None:
+            return self
+        is_used, position = np.zeros(self.width, bool), np.empty(self.width, np.int32)
+        is_used[entries := held.indices.astype(np.intp)] = True
+        used = np.flatnonzero(is_used)
+        position[used] = np.arange(len(used))
+        narrow = sparse.csr_matrix((held.data, position.take(entries), held.indptr), (held.shape[0], len(used)))
+        return replace(self, held=narrow, used=used)
 
     def gaps(self) -> sparse.csr_matrix | None:
         """A matrix with 1 at each missing entry, if there is any."""
-        if not np.isnan(self.stored).any():
+        if not self.has_gaps:
             return None
-        gaps = sparse.csr_matrix(self.matrix, copy=True)
+        gaps = sparse.csr_matrix(self.matrix(), copy=True)
         gaps.data = np.isnan(gaps.data).astype(np.float64)
         gaps.eliminate_zeros()
         return gaps
 
     @staticmethod
     def concatenate(pieces: Sequence["Vectors"]) -> "Vectors":
-        width = max(piece.matrix.shape[1] for piece in pieces)
-        matrices = [piece.resized(width) for piece in pieces]
-        absent = np.concatenate([piece.absent for piece in pieces])
+        width = max(piece.width for piece in pieces)
+        matrices = [piece.matrix(width) for piece in pieces]
         if any(map(sparse.issparse, matrices)):
-            return Vectors(sparse.vstack([sparse.csr_matrix(each) for each in matrices], "csr"), absent)
-        return Vectors(np.concatenate(matrices), absent)
+            matrix = sparse.vstack([sparse.csr_matrix(each) for each in matrices], "csr")
+        else:
+            matrix = np.concatenate(matrices)
+        absent = np.concatenate([piece.absent for piece in pieces])
+        return Vectors(matrix, absent, any(piece.has_gaps for piece in pieces), width)
 
 
 @dataclass
@@ -123,7 +151,7 @@ class Rows:
         return self.numbers.shape[1]
 
     def __getitem__(self, index: Index) -> "Rows":
-        numbers = self.numbers[:, index] if isinstance(index, slice) else self.numbers.take(index, axis=1)
+        numbers = self.numbers[:, index] if isinstance(index, slice) else take_rows(self.numbers, index)
         return replace(self, numbers=numbers, **_by_column([self], lambda columns: columns[0][index]))
 
     @property
@@ -137,9 +165,9 @@ class Rows:
         return self.numbers.nbytes + sum(sizes)
 
     @property
-    def least_block_bytes(self) -> int:
-        """How large a block of such rows must be to outweigh the work done once a block for each vector entry."""
-        return 48 * max((vectors.matrix.shape[1] for vectors in self.vectors.values()), default=0)
+    def block_bytes(self) -> int:
+        """A good size for a block of such rows."""
+        return block_bytes(len(self.numbers), max((vectors.width for vectors in self.vectors.values()), default=0))
 
     def number(self, name: str) -> np.ndarray:
         return self.numbers[self.positions[name]]
@@ -155,10 +183,11 @@ class Rows:
             masks[name] = vectors.absent if gaps is None else vectors.absent | (np.diff(gaps.indptr) > 0)
         return {name: mask for name, mask in masks.items() if mask.any()}
 
-    def without_names(self) -> "Rows":
-        """Once levels are tallied, their hashes are enough."""
+    def compact(self) -> "Rows":
+        """As the rows are kept for later passes. Once levels are tallied, their hashes are enough."""
         nameless = {name: replace(levels, names=None) for name, levels in self.categories.items()}
-        return replace(self, categories=nameless)
+        narrow = {name: vectors.narrowed() for name, vectors in self.vectors.items()}
+        return replace(self, categories=nameless, vectors=narrow)
 
     def split(self, most_rows: int) -> Iterator["Rows"]:
         step = max(most_rows, 1)

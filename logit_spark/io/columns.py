@@ -6,7 +6,8 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from logit_spark.engine.session import bracketed, plain_errors
+from logit_spark.engine.session import plain_errors
+from logit_spark.engine.sql import bracketed
 from logit_spark.engine.table import Table, arrow_field
 from logit_spark.errors import DataError, OptionError, suggestion
 from logit_spark.features.columns import Input, Kind, inputs_of, is_number, is_text, leaves, type_name

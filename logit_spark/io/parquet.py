@@ -19,9 +19,10 @@ from logit_spark.engine.session import named_job, plain_errors, spark_session, t
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches, Feed, arrow_field
 from logit_spark.features.columns import OPEN_WIDTH, UNSUPPORTED, leaves
+from logit_spark.features.rows import block_bytes
 from logit_spark.io import files as listing
 from logit_spark.io.files import File, Files
-from logit_spark.io.tables import BATCH_BYTES, Source, conformed, decoded_frame, plain_field, without_dictionaries
+from logit_spark.io.tables import Source, conformed, decoded_frame, plain_field, without_dictionaries
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -72,7 +73,7 @@ class _Reader:
                     8 * len(schema),
                     group.total_byte_size * len(schema) // (group.num_rows * len(file.schema_arrow)),
                 )
-                rows = max(256, BATCH_BYTES // max(row_bytes, 1))
+                rows = max(256, block_bytes(len(schema)) // max(row_bytes, 1))
                 for batch in file.iter_batches(rows, groups, [f.name for f in stored], use_threads=False):
                     yield _completed(batch, schema, partition)
 

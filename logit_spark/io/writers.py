@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from logit_spark.engine.session import is_connect, plain_errors, quoted
+from logit_spark.engine.session import is_connect, plain_errors
+from logit_spark.engine.sql import quoted
 from logit_spark.errors import OptionError, OutputError, suggestion
 from logit_spark.io.files import is_on_driver, is_uri
 from logit_spark.io.outputs import MODEL_FILES, Output, input_names, write_manifest

@@ -14,7 +14,7 @@ Extent = tuple[np.ndarray, np.ndarray]
 @dataclass
 class Dense:
     values: np.ndarray
-    """Shaped (columns, rows), as Arrow delivers them."""
+    """Shaped (columns, rows), and laid out by column or by row as Arrow delivered them."""
     columns: Columns
 
     def matvec(self, coefficients: np.ndarray) -> np.ndarray:
@@ -30,8 +30,7 @@ class Dense:
         return Dense(self.values if kept.all() else self.values[kept], columns)
 
     def extent(self, rows: np.ndarray) -> Extent:
-        by_column = self.values.flags.c_contiguous
-        values = self.values.take(rows, axis=1) if by_column else self.values.T.take(rows, axis=0).T
+        values = take_rows(self.values, rows)
         return values.min(axis=1), values.max(axis=1)
 
     @cached_property
@@ -124,6 +123,11 @@ def cross(left: Part, right: Part, weights: np.ndarray) -> np.ndarray:
         return np.bincount(cells, right.scaled(left.scaled(weights)), shape[0] * shape[1]).reshape(shape)
     product = left.weighted(weights).T @ right.by_row
     return product.toarray() if sparse.issparse(product) else product
+
+
+def take_rows(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Of a matrix shaped (columns, rows). Taking against its layout would copy all of it first."""
+    return values.T.take(rows, axis=0).T if values.flags.f_contiguous else values.take(rows, axis=1)
 
 
 def with_values(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_matrix:

@@ -29,6 +29,11 @@ class Curvature:
     def plus(self, diagonal: np.ndarray) -> "Curvature":
         return Curvature(self.head, self.block, self.diagonal + diagonal, self.lean)
 
+    def blended(self, other: "Curvature", share: float) -> "Curvature":
+        """With a share of another estimate that has the same head."""
+        block = (1 - share) * self.block + share * other.block
+        return Curvature(self.head, block, (1 - share) * self.diagonal + share * other.diagonal, self.lean)
+
     def select(self, kept: np.ndarray) -> "Curvature":
         in_head = kept[self.head]
         block = self.block if in_head.all() else self.block[np.ix_(in_head, in_head)]
@@ -79,6 +84,19 @@ def _cholesky(block: np.ndarray, kept: np.ndarray, scale: np.ndarray) -> np.ndar
     return factor
 
 
+def _conjugated(
+    step: np.ndarray, change: np.ndarray, last_step: np.ndarray, last_change: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pair less its share of the last one, if the loss is nearly quadratic over both (Vlček and Lukšan, 2013).
+
+    Whole steps then converge as if each had had an exact line search, which would cost a pass.
+    """
+    share, mirrored, bend = step @ last_change, change @ last_step, step @ change
+    if (share - mirrored) ** 2 < 0.01 * bend and 0 < share * mirrored < 0.999 * bend:
+        return step - share * last_step, change - mirrored * last_change
+    return step, change
+
+
 class QuasiNewton:
     """L-BFGS, with a Curvature where the textbook has a multiple of the identity."""
 
@@ -102,6 +120,8 @@ class QuasiNewton:
         return had_any
 
     def learn(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
+        if self._pairs:
+            step, gradient_change = _conjugated(step, gradient_change, *self._pairs[-1])
         bend = step @ gradient_change
         if not bend > 1e-10 * (step @ self.start.times(step)):
             return

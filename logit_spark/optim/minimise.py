@@ -157,7 +157,9 @@ def _reason_to_stop(value: float, gaps: list[float], target: float, is_exact: bo
 
 def _is_curvature_worthwhile(gaps: list[float], target: float, age: int, refreshed: int, settings: Settings) -> bool:
     """Yes if it is cheap, if the next point should be the last, or if it would save more passes than it costs."""
-    rate = gaps[-1] / gaps[-2] if age and gaps[-2] > 0 else settings.expected_rate
+    span = min(age, 1 + int(settings.hessian_cost / 4))  # A costly decision rests on more than one noisy step.
+    is_seen = span and gaps[-1 - span] > 0
+    rate = (max(gaps[-1], 0) / gaps[-1 - span]) ** (1 / span) if is_seen else settings.expected_rate
     if settings.hessian_cost < 0.5 or (settings.confirm and gaps[-1] * rate * max(settings.hessian_cost, 1) <= target):
         return True
     shrinkage = max(target, 1e-30) / max(gaps[-1], 1e-30)

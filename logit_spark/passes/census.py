@@ -54,7 +54,7 @@ def _column_sums(values: np.ndarray, weights: np.ndarray, has_gaps: bool) -> Sum
 
 
 def _vector_sums(vectors: Vectors, weights: np.ndarray) -> Sums:
-    matrix, gaps = vectors.matrix, vectors.gaps()
+    matrix, gaps = vectors.matrix(), vectors.gaps()
     if isinstance(matrix, np.ndarray):
         sums = _column_sums(matrix.T, weights, gaps is not None)
     else:

@@ -20,11 +20,11 @@ class Ranges:
         ends = np.full((2, len(self.encoder.label.values), self.encoder.design.width), np.inf)
         for cases in self.encoder.cases(blocks):
             for number in np.flatnonzero(np.bincount(cases.classes)):
-                members, (lows, highs) = np.flatnonzero(cases.classes == number), ends[:, number]
-                for part in cases.block.parts:
+                members, here = np.flatnonzero(cases.classes == number), np.zeros((2, cases.block.width))
+                for part in cases.block.parts:  # A column in no part is all zeros.
                     low, high = part.extent(members)
-                    lows[part.columns] = np.minimum(lows[part.columns], low)
-                    highs[part.columns] = np.minimum(highs[part.columns], -high)
+                    here[:, part.columns] = low, -high
+                np.minimum(ends[:, number], here, out=ends[:, number])
         return {"ends": Least(ends)}
 
 

@@ -43,7 +43,7 @@ class Sampler:
             levels = rows.categories[name]
             chance += rates[levels.positions(hashes)].take(levels.codes)
         for name, rates in self.vector_rates.items():
-            matrix = rows.vectors[name].resized(len(rates))
+            matrix = rows.vectors[name].matrix(len(rates))
             chance += (matrix != 0 if isinstance(matrix, np.ndarray) else with_values(matrix, matrix.data != 0)) @ rates
         return np.minimum(chance, 1)
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from logit_spark.engine.session import plain_errors, quoted
+from logit_spark.engine.session import plain_errors
+from logit_spark.engine.sql import quoted
 from logit_spark.engine.table import Table
 from logit_spark.errors import OptionError
 from logit_spark.model.record import Record

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 from pyarrow import types
 
+from logit_spark.engine.sql import source_sql, text_sql
 from logit_spark.features.columns import Input, is_number
 from logit_spark.features.design import Group
 from logit_spark.features.factors import Category, Coded, Spline, Vector
 from logit_spark.features.rows import MISSING
 from logit_spark.scoring.algebra import Algebra
-from logit_spark.scoring.running import Types, as_column, source_sql, text_sql
+from logit_spark.scoring.running import Types, as_column
 from logit_spark.scoring.scorer import Scorer
 
 if TYPE_CHECKING:

@@ -11,8 +11,9 @@ import pandas as pd
 import pyarrow as pa
 
 from logit_spark.engine import wire
-from logit_spark.engine.session import bracketed, plain_errors, quoted
+from logit_spark.engine.session import plain_errors
 from logit_spark.engine.shipping import on_workers
+from logit_spark.engine.sql import source_sql
 from logit_spark.engine.table import Batches, Table
 from logit_spark.engine.transfer import select_inputs, vector_fields
 from logit_spark.features.arrow import Source, column_at
@@ -56,20 +57,6 @@ def _computed(table: Table, inputs: Sequence[Input]) -> dict[Source, pa.ChunkedA
 
 def _packed(batches: Batches) -> Batches:
     return (pa.RecordBatch.from_pydict({"parcel": [wire.dumps(batch.columns)]}) for batch in batches)
-
-
-def text_sql(value: str) -> str:
-    """A constant in hexadecimal, which no setting of the parser and no ${variable} can alter."""
-    return f"string(X'{value.encode().hex()}')"
-
-
-def column_sql(*path: str) -> str:
-    """Spark would put a variable in the place of ${...}, even between backticks."""
-    return f"IDENTIFIER({text_sql(quoted(*path))})" if "${" in quoted(*path) else quoted(*path)
-
-
-def source_sql(each: Input) -> str:
-    return column_sql(*each.path) or bracketed(str(each.sql))
 
 
 def as_column(function: RowFunction, types: Types, is_array: bool) -> Column:

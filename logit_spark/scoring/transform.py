@@ -10,12 +10,13 @@ import pandas as pd
 from scipy import special
 
 from logit_spark.engine.session import named_job, plain_errors
+from logit_spark.engine.sql import column_sql, source_sql
 from logit_spark.engine.table import FrameTable, Table, arrow_field
 from logit_spark.features.columns import Input
 from logit_spark.model.record import Record
 from logit_spark.options import ReadOptions
 from logit_spark.scoring.native import spark_margin
-from logit_spark.scoring.running import Types, as_column, column_sql, on_driver, source_sql
+from logit_spark.scoring.running import Types, as_column, on_driver
 from logit_spark.scoring.scorer import Scorer
 from logit_spark.scoring.tables import open_for_scoring, source_types, with_pandas_columns
 

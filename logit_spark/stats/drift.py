@@ -34,7 +34,7 @@ class Watched:
         entries = {}
         for group, span in design.spans:
             if isinstance(vector := group.only, Vector):
-                sizes = np.asarray(abs(vector.entries_and_flags(rows)[0]).sum(axis=0)).ravel()
+                sizes = np.asarray(abs(vector.entries(rows).matrix()).sum(axis=0)).ravel()
                 effects = sizes * np.abs(estimates[:, span][:, : len(sizes)]).max(axis=0)
                 used = np.flatnonzero(sizes)
                 entries[vector.input.name] = sorted(used[np.argsort(-effects[used])[:_MOST_ENTRIES]].tolist())
@@ -67,10 +67,7 @@ class Watched:
         pieces = [rows.numbers if in_order else rows.numbers[[rows.positions[name] for name in self._plain]]]
         for name, indices in self.entries.items():
             vectors = rows.vectors[name]
-            matrix: Any = vectors.matrix
-            if indices and matrix.shape[1] <= indices[-1]:
-                matrix = vectors.resized(indices[-1] + 1)
-            picked = matrix[:, indices]
+            picked: Any = vectors.matrix(max([vectors.width, *(index + 1 for index in indices[-1:])]))[:, indices]
             pieces.append(np.where(vectors.absent, np.nan, (picked.toarray() if sparse.issparse(picked) else picked).T))
         return np.vstack(pieces) if len(pieces) > 1 else pieces[0]
 

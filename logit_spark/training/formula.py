@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from logit_spark.engine.session import quoted
+from logit_spark.engine.sql import quoted
 from logit_spark.errors import OptionError
 from logit_spark.features.columns import Input
 from logit_spark.io.columns import Columns

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from logit_spark.engine.opening import Layout, open_table
-from logit_spark.engine.session import bracketed, plain_errors, quoted
+from logit_spark.engine.session import plain_errors
+from logit_spark.engine.sql import bracketed, quoted
 from logit_spark.errors import DataError, OptionError
 from logit_spark.features.label import label_key, resolve_label
 from logit_spark.io.columns import Columns

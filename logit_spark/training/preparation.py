@@ -39,6 +39,7 @@ class Training:
     """A table, ready to be fitted."""
 
     plan: Plan
+    design: Design
     encoder: Encoder
     profile: Profile
     support: np.ndarray
@@ -53,10 +54,6 @@ class Training:
     """An engine that has the held-out rows."""
     sample: DriverEngine
     has_pilot: bool
-
-    @property
-    def design(self) -> Design:
-        return self.encoder.design
 
 
 @contextmanager
@@ -134,7 +131,7 @@ def _survey(
     design = encoding.build_design(plan, counts, options.min_count, training_rows)
     center, support = encoding.center_and_support(design, counts)
     class_weights = _class_weights(label, _by_class(label, sums["label weights"]), options)
-    encoder = Encoder(design, label, center if center.any() else None, class_weights)
+    encoder = Encoder(design.for_training_rows(), label, center if center.any() else None, class_weights)
     moments = Moments(encoder, reader.folds)
     moment_bytes = 8 * design.width * (len(class_rows) + 1) * max(reader.folds, 1)
     surveyed = engine.run(Survey(sampler, moments), "sampling and moments", size=int(sample_bytes) + moment_bytes)
@@ -162,7 +159,7 @@ def _survey(
     )
     has_pilot = engine is not sample and options.sample_rows != 0 and bool(sample.blocks)
     engines = opened.engine, engine, opened.whole or opened.engine, sample
-    return Training(plan, encoder, profile, support, account, sums["seen"], *engines, has_pilot)
+    return Training(plan, design, encoder, profile, support, account, sums["seen"], *engines, has_pilot)
 
 
 def _label(plan: Plan, sums: Sums, options: Options, plain: bool) -> Label:

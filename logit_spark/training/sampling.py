@@ -7,14 +7,12 @@ from logit_spark.features.rows import Rows
 from logit_spark.passes.survey import Sampler
 from logit_spark.training.encoding import Counts
 
-_BLOCK_BYTES = 4 << 20
-
 
 def worthwhile_rows(counts: Counts, categories: set[str]) -> int:
     """A larger sample than this takes longer to fetch and fit than the passes that it saves."""
     terms = len(counts.numbers.means) + sum(len(sums.means) for sums in counts.vectors.values())
     terms += sum(counts.levels[name].levels for name in categories)
-    return max(25_000, 150 * terms, counts.rows // 50)
+    return max(40_000, 150 * terms)
 
 
 def make_sampler(
@@ -65,7 +63,7 @@ def as_blocks(pieces: list[Rows]) -> list[Rows]:
     for piece in pieces:
         pending.append(piece)
         size += piece.nbytes
-        if size > max(_BLOCK_BYTES, piece.least_block_bytes) or piece is pieces[-1]:
+        if size > piece.block_bytes / 2 or piece is pieces[-1]:
             blocks.append(Rows.concatenate(pending) if len(pending) > 1 else piece)
             pending, size = [], 0
     return blocks

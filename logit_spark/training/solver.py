@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from logit_spark.engine.engines import Engine
+from logit_spark.engine.engines import Engine, ThinnedEngine
 from logit_spark.kernels.losses import Hinge
 from logit_spark.kernels.parts import Dense, OneHot, Sparse
 from logit_spark.optim.curvature import Curvature
@@ -23,6 +23,8 @@ from logit_spark.training.terms import Terms
 MOST_FOR_ERRORS = 5000
 """The most terms, beside the intercept, whose whole Hessian is formed for standard errors."""
 _MOST_FOR_SPEED, _MOST_IN_A_BATCH, _HEAD = 2000, 1000, 1000
+_CURVATURE_ROWS = 30
+"""Rows a term. A Hessian estimated from n rows a term shrinks the gap about n times in a pass."""
 _FIRST_HINGE_WIDTH = 0.25
 
 
@@ -70,17 +72,34 @@ class Solver:
         prior[0] = 0
         in_head = np.isin(np.arange(training.design.width), head)
         small = _smoothed(problem.with_ridge(prior * ~problem.penalty.penalized).only(in_head), _FIRST_HINGE_WIDTH)
+        is_whole = len(head) == len(problem.columns)
         # The sample's own error is about size / rows: there is no use in solving it much more finely.
-        settings = Settings(0.03 * small.size / self._sample_rows, 0 if stay else 25, confirm=True)
+        settings = Settings(0.03 * small.size / self._sample_rows, 0 if stay else 25, confirm=is_whole)
         (solution,) = self._run([small], [Start(point)], [small.columns], settings, is_final=False)
         point = point if stay else np.where(in_head, small.spread(solution.point), point)
-        if len(head) < len(problem.columns):
+        if not is_whole:
             return Start(point)
-        curvature = solution.curvature
+        curvature = self._with_more_rows(solution.curvature, problem, point)
         # A term that the sample hardly has gets the curvature that it would have with no effects.
         shares = (problem.profile.class_weights / problem.profile.weight)[-len(point) :, None]
         usual = _per_coefficient(problem, shares * (1 - shares) * problem.profile.variances)
         return Start(point, curvature.plus(np.where(curvature.diagonal < 1e-3 * usual, usual / 4, 0)))
+
+    def _thinning(self, problem: Problem) -> int | None:
+        """With many dense columns the driver's sample has few rows a term. Then one row in so many would be enough."""
+        rows, wanted = problem.profile.rows, _CURVATURE_ROWS * problem.size
+        is_short = self.training.has_pilot and 3 * self._sample_rows < wanted < rows / 2
+        return rows // wanted if is_short else None
+
+    def _with_more_rows(self, curvature: Curvature, problem: Problem, point: np.ndarray) -> Curvature:
+        if not (step := self._thinning(problem)):
+            return curvature
+        training, problem = self.training, _smoothed(problem, _FIRST_HINGE_WIDTH)
+        objective = Objective(ThinnedEngine(training.engine, step), training.encoder, [problem], [problem.columns])
+        thinned = objective({0: Request(point[problem.free], wants_curvature=True)})[0].curvature
+        assert thinned
+        # The sample keeps a share, since only it is sure to have the rare terms.
+        return thinned.blended(curvature, self._sample_rows / (self._sample_rows + problem.profile.rows / step))
 
     def solve(
         self, problems: Sequence[Problem], starts: Sequence[Start], *, exact: bool = False, tol: float | None
@@ -197,7 +216,7 @@ class Solver:
     def _hessian_cost(self, engine: Engine, problem: Problem, head: np.ndarray, batch: int) -> float:
         """What the curvature adds to a pass, in passes, from the nanoseconds that each kernel was measured to take."""
         if len(head) < len(problem.columns):
-            return 4
+            return 20  # A block of it is seldom worth taking twice.
         (dense, codes, stored), outputs = self._row_shape, len(problem.outputs)
         is_spark = engine.mode != "driver"
         rows = (self._sample_rows if engine is self.training.sample else problem.profile.rows) / engine.partitions

@@ -215,3 +215,50 @@ def test_many_columns_travel_as_arrays_and_arrive_whole(spark, mixed):
     options = {"label": "y", "weight": "w", "offset": "o", "categorical": ["size"], "cluster": "store"}
     expected = logit_spark.fit(table.assign(b=table.b.where(table.b <= 450)), **options)
     assert_same_model(logit_spark.fit(frame, **options), expected)
+
+
+def spread_out(spark, matrix, label, width):
+    """The matrix's columns as a few entries of a wide vector, and their terms."""
+    entries = np.linspace(5, width - 1, matrix.shape[1]).astype(int)
+    vectors = [Vectors.sparse(width, entries[row != 0], row[row != 0]) for row in matrix]
+    frame = spark.createDataFrame(zip(vectors, label.tolist(), strict=True), ["v", "y"])
+    return frame, [f"v[{entry}]" for entry in entries]
+
+
+@core
+def test_blocks_of_a_wide_vector_that_use_different_entries(spark, mixed):
+    matrix = np.eye(8)[mixed.index // 250] * mixed[["a"]].to_numpy()
+    matrix[:, 0] = 1.7e9 + mixed.b  # In every row, and far from zero.
+    frame, terms = spread_out(spark, matrix, mixed.y, 2**18)
+    model = logit_spark.fit(frame, label="y", reg_param=0, sample_rows=0, tol=1e-14)
+    expected = reference.fit(matrix - 1.7e9 * (np.arange(8) == 0), mixed.y)
+    np.testing.assert_allclose(model.coefficients.estimate[terms], expected[1:], rtol=1e-6)
+
+
+def test_an_entry_that_a_block_lacks_is_zero_there_when_separation_is_judged(spark, mixed):
+    # In the first half the entry is 1 in one class and 2 in the other. The second half's zeros spoil that.
+    matrix = np.column_stack([mixed.a, (mixed.index < 1000) * (1 + mixed.y)])
+    frame, terms = spread_out(spark, matrix, mixed.y, 2**18)
+    model = logit_spark.fit(frame, label="y", reg_param=0, sample_rows=0, tol=1e-14)
+    np.testing.assert_allclose(model.coefficients.estimate[terms], reference.fit(matrix, mixed.y)[1:], rtol=1e-6)
+
+
+def test_a_sample_with_few_rows_a_term_gets_its_curvature_from_more_of_them(spark, caplog):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((8000, 40)) + rng.standard_normal((8000, 1))
+    y = (rng.logistic(size=8000) < x @ rng.standard_normal(40) / 6).astype(int)
+    frame = spark.createDataFrame(pd.DataFrame(x).add_prefix("x").assign(y=y))
+    with caplog.at_level("INFO", "logit_spark"):
+        model = logit_spark.fit(frame, label="y", sample_rows=300, tol=1e-14)
+    assert "Hessian, of one row in 6" in caplog.text
+    np.testing.assert_allclose(model.coefficients.estimate, reference.fit(x, y), atol=1e-6)
+
+
+@core
+def test_a_table_of_some_megabytes_reaches_the_driver_in_one_pass(spark):
+    frame = spark.range(0, 60_000, 1, 2).selectExpr(*(f"randn({n}) as x{n}" for n in range(20)), "rand(99) < 0.3 as y")
+    model, table = logit_spark.fit(frame, label="y"), frame.toPandas()
+    assert (model.convergence.mode, model.convergence.passes) == ("driver", 1)
+    np.testing.assert_allclose(
+        model.coefficients.estimate, reference.fit(table.drop(columns="y").values, table.y * 1), atol=1e-8
+    )

@@ -85,3 +85,14 @@ def test_the_two_loops_and_the_compact_form_are_the_same_matrix():
     np.testing.assert_allclose(model.times(model.solve(vector)), vector, atol=1e-10)
     np.testing.assert_allclose(model.solve(vector, np.ones(SIZE, bool)), model.solve(vector), atol=1e-10)
     np.testing.assert_allclose(model.times(step), root.T @ root @ step, atol=1e-9)
+
+
+def test_whole_steps_solve_a_quadratic_in_as_few_as_conjugate_gradients_would():
+    """That is one for each distinct eigenvalue, here after a step that gives the first pair."""
+    bends, target = np.resize([0.3, 0.8, 1.5], SIZE), np.random.default_rng(0).standard_normal(SIZE)
+    model, point = QuasiNewton(Curvature(np.arange(SIZE), np.eye(SIZE), np.ones(SIZE))), np.zeros(SIZE)
+    for _ in range(4):
+        step = -model.solve(bends * (point - target))
+        model.learn(step, bends * step)
+        point = point + step
+    np.testing.assert_allclose(point, target, atol=1e-10)

@@ -16,7 +16,7 @@ OPTIONS = {"label": "y", "features": ["a", "b", "c", "d", "plan"], "weight": "w"
 
 def folds_of(groups, count):
     group = Input("g", "category", ("g",))
-    (rows,) = Reader((), group=group, folds=count).blocks([pa.table({"g": groups})], Counter())
+    (rows,) = Reader((), group=group, folds=count).blocks([pa.table({"c0": groups})], Counter())
     return rows.fold
 
 
