@@ -191,7 +191,7 @@ def _regroup(batches: Iterable, budget: Callable[[], int]) -> Iterator[pa.Table]
         share = max(table.nbytes / budget(), len(table) / _BLOCK_ROWS)
         step = -(-len(table) // max(1, round(share)))
         for start in range(0, len(table), step):
-            pending.append(table.slice(start, step))
+            pending.append(table if step == len(table) else table.slice(start, step))
             fullness += share * len(pending[-1]) / len(table)
             if fullness > 0.7:
                 yield pa.concat_tables(pending)

@@ -1,8 +1,12 @@
 """64-bit hashes of rows. They depend on a row's content alone, never on its block or its storage."""
 
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+_CACHED_CELLS = 1 << 20
 
 
 def mix(keys: np.ndarray) -> np.ndarray:
@@ -25,13 +29,23 @@ def text_hashes(texts: np.ndarray) -> np.ndarray:
 
 def row_hashes(matrix: np.ndarray | sparse.csr_matrix) -> np.ndarray:
     """A sum over a row's entries, to which a zero adds nothing: so dense and sparse rows agree."""
-    bits = (matrix.data if isinstance(matrix, sparse.csr_matrix) else matrix).view(np.uint64)
-    folded = bits >> np.uint64(32)  # Round numbers differ only in their high bits.
+    factors = _column_factors(matrix.shape[1])
+    if isinstance(matrix, sparse.csr_matrix):
+        return sparse.csr_matrix((_folded(matrix.data), matrix.indices, matrix.indptr), matrix.shape) @ factors
+    hashes, step = np.zeros(len(matrix), np.uint64), 1 + _CACHED_CELLS // max(len(matrix), 1)
+    for start in range(0, matrix.shape[1], step):
+        hashes += np.einsum("rc,c->r", _folded(matrix[:, start : start + step]), factors[start : start + step])
+    return hashes
+
+
+def _folded(values: np.ndarray) -> np.ndarray:
+    """The numbers' bits, with the high half laid over the low: round numbers differ only there."""
+    bits = values.view(np.uint64)
+    folded = bits >> np.uint64(32)
     folded ^= bits
-    factors = mix(np.arange(matrix.shape[1], dtype=np.uint64)) | np.uint64(1)
-    if not isinstance(matrix, sparse.csr_matrix):
-        return np.einsum("rc,c->r", folded, factors)
-    folded *= factors[matrix.indices]
-    running = np.zeros(len(folded) + 1, np.uint64)
-    np.cumsum(folded, out=running[1:])
-    return np.diff(running[matrix.indptr])
+    return folded
+
+
+@lru_cache(maxsize=4)
+def _column_factors(width: int) -> np.ndarray:
+    return mix(np.arange(width, dtype=np.uint64)) | np.uint64(1)

@@ -53,7 +53,11 @@ class Solver:
         point = self.null_point(problem) if guess is None else guess
         if not (self.training.has_pilot and problem.free.any()):
             return Start(point)
-        return self._pilot(problem, point, self._head(problem, exact, many=False), guess is not None)
+        head, wanted = self._head(problem, exact, many=False), _CURVATURE_ROWS * problem.size
+        # With many dense columns the driver's sample has few rows a term, and its fit would be mostly noise.
+        is_short = len(head) == len(problem.columns) and 3 * self._sample_rows < wanted < problem.profile.rows / 2
+        start = self._pilot(problem, point, head, stay=is_short or guess is not None)
+        return self._from_more_rows(problem, start, problem.profile.rows // wanted) if is_short else start
 
     def starts_along(self, path: Sequence[Problem]) -> list[Start]:
         """Starts for a path of penalties, each piloted from the one before."""
@@ -79,27 +83,21 @@ class Solver:
         point = point if stay else np.where(in_head, small.spread(solution.point), point)
         if not is_whole:
             return Start(point)
-        curvature = self._with_more_rows(solution.curvature, problem, point)
+        curvature = solution.curvature
         # A term that the sample hardly has gets the curvature that it would have with no effects.
         shares = (problem.profile.class_weights / problem.profile.weight)[-len(point) :, None]
         usual = _per_coefficient(problem, shares * (1 - shares) * problem.profile.variances)
         return Start(point, curvature.plus(np.where(curvature.diagonal < 1e-3 * usual, usual / 4, 0)))
 
-    def _thinning(self, problem: Problem) -> int | None:
-        """With many dense columns the driver's sample has few rows a term. Then one row in so many would be enough."""
-        rows, wanted = problem.profile.rows, _CURVATURE_ROWS * problem.size
-        is_short = self.training.has_pilot and 3 * self._sample_rows < wanted < rows / 2
-        return rows // wanted if is_short else None
-
-    def _with_more_rows(self, curvature: Curvature, problem: Problem, point: np.ndarray) -> Curvature:
-        if not (step := self._thinning(problem)):
-            return curvature
-        training, problem = self.training, _smoothed(problem, _FIRST_HINGE_WIDTH)
-        objective = Objective(ThinnedEngine(training.engine, step), training.encoder, [problem], [problem.columns])
-        thinned = objective({0: Request(point[problem.free], wants_curvature=True)})[0].curvature
+    def _from_more_rows(self, problem: Problem, start: Start, step: int) -> Start:
+        """With the curvature of one row in `step`. The sample's keeps a share: only it is sure to have rare terms."""
+        engine, problem = ThinnedEngine(self.training.engine, step), _smoothed(problem, _FIRST_HINGE_WIDTH)
+        objective = Objective(engine, self.training.encoder, [problem], [problem.columns])
+        thinned = objective({0: Request(start.coefficients[problem.free], wants_curvature=True)})[0].curvature
         assert thinned
-        # The sample keeps a share, since only it is sure to have the rare terms.
-        return thinned.blended(curvature, self._sample_rows / (self._sample_rows + problem.profile.rows / step))
+        assert start.curvature
+        share = self._sample_rows / (self._sample_rows + problem.profile.rows / step)
+        return replace(start, curvature=thinned.blended(start.curvature, share))
 
     def solve(
         self, problems: Sequence[Problem], starts: Sequence[Start], *, exact: bool = False, tol: float | None
@@ -183,12 +181,10 @@ class Solver:
 
     def _settings(self, problem: Problem, head: np.ndarray, exact: bool, tol: float | None) -> Settings:
         profile, on_driver = problem.profile, self.training.engine is self.training.sample
+        is_wide = len(head) < len(problem.columns)
         # With this gap, no estimate is off by a twentieth of its standard error.
-        most_gap = 1 / (800 * max(profile.weight, profile.rows)) if tol is None else math.inf
-        if len(head) < len(problem.columns):
-            automatic, most_gap = 1e-9 if on_driver else 2e-7, math.inf
-        else:
-            automatic = 1e-10 if on_driver else 1e-8
+        most_gap = 1 / (800 * max(profile.weight, profile.rows)) if tol is None and not is_wide else math.inf
+        automatic = 1e-8 if not on_driver else 1e-9 if is_wide else 1e-10
         is_small = on_driver or self._sample_rows == profile.rows
         if self._options.firth and is_small:
             automatic = 1e-16
