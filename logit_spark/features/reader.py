@@ -162,6 +162,11 @@ class Reader:
             yield rows[np.flatnonzero(~held)]
 
 
+def tallied(account: Counter, kind: str) -> dict[str, int]:
+    """A reader's counts of rows "left out", by reason, or "missing", by input."""
+    return {key[1]: rows for key, rows in sorted(account.items(), key=str) if key[0] == kind and rows}
+
+
 class _Twins:
     """Tells identical rows apart by numbering them. Unless it remembers all rows, twins must be adjacent."""
 

@@ -14,6 +14,7 @@ from logit_spark.features.columns import Input
 from logit_spark.features.design import Design, Group
 from logit_spark.features.factors import OTHER, Bins, Category, Factor, Missing, Number, Spline, Vector
 from logit_spark.features.label import sort_keys
+from logit_spark.features.reader import tallied
 from logit_spark.features.rows import MISSING, MISSING_HASH, Rows
 from logit_spark.io.cells import Parser
 from logit_spark.kernels.sums import Sums, Tally
@@ -43,7 +44,7 @@ class Counts:
         self.rows = sum(sums["label rows"].values())
         self.weight = sum(sums["label weights"].values())
         self.levels: dict[str, Tally] = sums["levels"]
-        self.missing: dict[str, int] = tallied(sums, "missing")
+        self.missing: dict[str, int] = tallied(sums["account"], "missing")
 
     @cached_property
     def numbers(self) -> ColumnSums:
@@ -64,11 +65,6 @@ class Counts:
 
     def widths(self, name: str) -> list[int]:
         return sorted(self._sums["vectors"][name]["widths"])
-
-
-def tallied(sums: Sums, kind: str) -> dict[str, int]:
-    """The reader's counts of rows "left out", by reason, or "missing", by input."""
-    return {key[1]: rows for key, rows in sorted(sums["account"].items(), key=str) if key[0] == kind and rows}
 
 
 def _column_sums(sums: Sums, weight: float, rows: int) -> ColumnSums:

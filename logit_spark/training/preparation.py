@@ -13,7 +13,7 @@ from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, LabelError, OptionError
 from logit_spark.features.design import Design
 from logit_spark.features.label import Label, describe_counts, label_key, resolve_label
-from logit_spark.features.reader import Reader
+from logit_spark.features.reader import Reader, tallied
 from logit_spark.kernels.sums import Sums
 from logit_spark.model.record import Account
 from logit_spark.options import Options
@@ -22,7 +22,7 @@ from logit_spark.passes.census import Census
 from logit_spark.passes.survey import Moments, Survey
 from logit_spark.stats.profile import Profile
 from logit_spark.training import encoding
-from logit_spark.training.encoding import Counts, tallied
+from logit_spark.training.encoding import Counts
 from logit_spark.training.formula import MOST_LEVELS
 from logit_spark.training.plan import Plan, make_plan
 from logit_spark.training.sampling import as_blocks, make_sampler, worthwhile_rows
@@ -78,7 +78,7 @@ def prepared(table: Table, options: Options, *, plain: bool = False) -> Iterator
 
 def _settle_columns(plan: Plan, reader: Reader, sums: Sums, options: Options) -> tuple[Plan, bool]:
     """The plan without its identifiers, and whether the table must be read again under it."""
-    missing = tallied(sums, "missing")
+    missing = tallied(sums["account"], "missing")
     if "label rows" not in sums:
         raise DataError(f"There are no rows to fit{why_rows_went(sums, reader) or ': the table is empty'}.")
     counts = Counts(sums, reader.inputs)
@@ -97,8 +97,8 @@ def _settle_columns(plan: Plan, reader: Reader, sums: Sums, options: Options) ->
 
 
 def why_rows_went(sums: Sums, reader: Reader) -> str:
-    reasons = [f"{rows:,} had {why}" for why, rows in tallied(sums, "left out").items()]
-    if reader.missing == "drop" and (missing := tallied(sums, "missing")):
+    reasons = [f"{rows:,} had {why}" for why, rows in tallied(sums["account"], "left out").items()]
+    if reader.missing == "drop" and (missing := tallied(sums["account"], "missing")):
         reasons.append(f"most of those in {max(missing, key=missing.__getitem__)!r}")
     if held_out := sums["account"]["held out"]:
         reasons.append(f"{held_out:,} were held out")
@@ -151,7 +151,7 @@ def _survey(
         rows_read=sums["account"]["read"],
         rows_used=counts.rows,
         rows_held_out=sums["account"]["held out"],
-        rows_left_out=tallied(sums, "left out"),
+        rows_left_out=tallied(sums["account"], "left out"),
         class_rows=tuple(map(int, class_rows)),
         columns_left_out=plan.left_out,
         missing={name: rows for name, rows in counts.missing.items() if name in used},
