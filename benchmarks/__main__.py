@@ -53,7 +53,8 @@ def _session(master: str, memory: str) -> SparkSession:
     with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1", PYSPARK_PYTHON=sys.executable):
         spark = SparkSession.builder.master(master).config(map=settings).getOrCreate()
     blas = spark._jvm.dev.ludovic.netlib.blas.BLAS.getInstance().getClass().getSimpleName()
-    print(f"MLlib's BLAS is {blas}. For the native one, JNIBLAS, install OpenBLAS.", file=sys.stderr)
+    advice = "" if blas == "JNIBLAS" else " Install OpenBLAS to give it the native one."
+    print(f"MLlib's BLAS is {blas}.{advice}", file=sys.stderr)
     return spark
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks import tables
 
-_LONG_SECONDS = 20
+_LONG_SECONDS = 100
 _ROUNDING = 1e-12
 
 
@@ -38,7 +38,7 @@ class Bench:
         return self.spark.read.parquet(str(path))
 
     def time(self, work: Callable[[], Any]) -> Timed:
-        """The median of a few runs. Work that takes long is run once: its noise is small beside the ratios."""
+        """The median of a few runs. Work that takes minutes is run once: its noise is small beside the ratios."""
         times = []
         while len(times) < self.repeats and not (times and times[0] > _LONG_SECONDS):
             started = time.perf_counter()

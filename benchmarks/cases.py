@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
+from collections import deque
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -19,6 +20,7 @@ import logit_spark
 from benchmarks import peers, tables
 from benchmarks.bench import Bench
 from logit_spark import ml
+from logit_spark.engine.transfer import vector_fields
 
 RIDGE = 1e-5
 
@@ -43,6 +45,32 @@ def drain(frame):
     frame.select("probability", "prediction").write.format("noop").mode("overwrite").save()
 
 
+def to_python(frame):
+    """The floor of a fit from a DataFrame: Spark sends the rows, packed as we pack them, to tasks that drop them."""
+
+    def drop(batches):
+        deque(batches, maxlen=0)
+        return iter(())
+
+    by_type = {kind: [name for name, its in frame.dtypes if its == kind] for _, kind in frame.dtypes}
+    if "vector" in by_type:
+        packed = frame.select(vector_fields(frame.features).alias("features"), "label")
+    else:
+        packed = frame.selectExpr(*(f"array({', '.join(names)}) as {kind}s" for kind, names in by_type.items()))
+    packed.coalesce(frame.sparkSession.sparkContext.defaultParallelism).mapInArrow(drop, "id long").collect()
+
+
+def floors(bench: Bench, name: str) -> None:
+    path = bench.table(name)
+    works = {
+        "pyarrow reading the bytes once": lambda: pq.read_table(path).num_rows,
+        "Spark scanning it": lambda: bench.frame(path).write.format("noop").mode("overwrite").save(),
+        "Spark sending it to Python": lambda: to_python(bench.frame(path)),
+    }
+    for work, run in works.items():
+        bench.note(work=f"{name}, {work}", seconds=round(bench.time(run).seconds, 2))
+
+
 def main_table(bench: Bench, name: str, reg_param: float, everything: bool = True) -> None:
     path = bench.table(name)
     judged = partial(race, bench, path=path, reg_param=reg_param)
@@ -63,7 +91,7 @@ def main_table(bench: Bench, name: str, reg_param: float, everything: bool = Tru
     with mock.patch.object(type(bench.frame(path)), "persist", side_effect=RuntimeError):
         streamed = bench.time(lambda: ours(bench.frame(path), reg_param))
     judged(f"{name}, streamed from a DataFrame", 1, mine=streamed, peer=mllib)
-    bench.note(work=f"{name}, reading the bytes once", seconds=bench.time(lambda: pq.read_table(path).num_rows).seconds)
+    floors(bench, name)
 
     model, pipeline = from_path.result.model, mllib.result.model
     scored = (bench.time(lambda each=each: drain(each.transform(bench.frame(path)))) for each in (model, pipeline))
@@ -83,12 +111,14 @@ def wide(bench: Bench) -> None:
     bench.note(work="wide, peak memory of a worker", megabytes=_worker_megabytes())
     scored = (bench.time(lambda fit=fit: drain(fit.result.model.transform(bench.frame(path)))) for fit in (mine, mllib))
     bench.compare("scoring wide", "PipelineModel.transform", 2, *scored)
+    floors(bench, "wide")
 
 
 def drop_in(bench: Bench) -> None:
     path = bench.table("dense vectors")
     mine = bench.time(lambda: peers.mllib(bench.frame(path), ml.LogisticRegression()))
     race(bench, "the drop-in, from a vector column", 4, path, mine, theirs(bench, path))
+    floors(bench, "dense vectors")
 
 
 def standard_errors(bench: Bench) -> None:
@@ -191,7 +221,7 @@ def cold(bench: Bench) -> None:
         subprocess.run(list(map(str, command)), check=True, capture_output=True)
 
     programs = Path(sys.executable).parent
-    for name in () if bench.is_warming_up else ("1,000 rows", "50,000 rows"):
+    for name in () if bench.is_warming_up else ("1,000 rows", "50,000 rows", "dense"):
         path = bench.table(name)
         with tempfile.TemporaryDirectory() as folder:
             train = [
@@ -207,7 +237,9 @@ def cold(bench: Bench) -> None:
             script = [
                 "env",
                 f"PYSPARK_PYTHON={sys.executable}",
+                "OPENBLAS_NUM_THREADS=1",
                 programs / "spark-submit",
+                "--driver-memory=8g",
                 Path(__file__).with_name("mllib_job.py"),
             ]
             mine, mllib = bench.time(partial(run, *train)), bench.time(partial(run, *script, path, f"{folder}/theirs"))

@@ -33,10 +33,6 @@ class Layout:
     partitions: int | None = None
     depth: int | None = None
 
-    def driver_limits(self) -> tuple[int, int]:
-        """Rows and bytes. A size that the user chose is not cut down."""
-        return (DRIVER_ROWS, DRIVER_BYTES) if self.driver_rows is None else (self.driver_rows, 2**62)
-
 
 @dataclass(frozen=True)
 class Opened:
@@ -66,11 +62,11 @@ def open_table(table: Table, reader: Reader, first: Operation, layout: Layout) -
             feed = packed(select_inputs(table, list(reader.everything.values()), layout.where), reader)
         slots = task_slots(feed.frame.sparkSession)
         frame = partitioned(feed.frame, reader, layout.partitions, slots)
-    rows, size = layout.driver_limits()
+    rows = DRIVER_ROWS if layout.driver_rows is None else layout.driver_rows
     shares = layout.partitions or slots or 8
     engine = SparkEngine(frame, Source(feed.decode, reader), layout.depth)
     try:
-        sums = engine.start(first, Allowance(shares, rows // shares, min(size, DRIVER_BYTES) // shares))
+        sums = engine.start(first, Allowance(shares, rows // shares, DRIVER_BYTES // shares))
         merge(sums, {"account": Counter(), "bytes": 0, "seen": {"rows": 0, "hash": 0}})  # Had there been no task.
         blocks = sums.pop("blocks", [])
         is_whole = sum(map(len, blocks)) == sums["seen"]["rows"]

@@ -53,6 +53,10 @@ class Moments:
     encoder: Encoder
     folds: int
 
+    @property
+    def result_bytes(self) -> int:
+        return 8 * self.encoder.design.width * (len(self.encoder.label.values) + 1) * max(self.folds, 1)
+
     def add(self, rows: Rows, total: Sums) -> None:
         """Flat arrays: "first" by (fold, class, term), "second" by (fold, term), "counts" by (class, term)."""
         classes, folds, width = len(self.encoder.label.values), max(self.folds, 1), self.encoder.design.width

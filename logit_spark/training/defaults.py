@@ -14,10 +14,10 @@ from logit_spark.optim.minimise import Solution
 from logit_spark.passes.objective import Query
 from logit_spark.passes.separation import Gains, Ranges
 from logit_spark.stats import diagnosis
+from logit_spark.training.hessians import MOST_FOR_ERRORS
 from logit_spark.training.objective import ask
 from logit_spark.training.preparation import Training
 from logit_spark.training.problem import Problem
-from logit_spark.training.solver import MOST_FOR_ERRORS
 from logit_spark.training.terms import Terms
 
 SEPARATION_PRIOR = 2.5

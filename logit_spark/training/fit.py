@@ -16,11 +16,13 @@ from logit_spark.training import defaults
 from logit_spark.training.checkpoint import Checkpoint
 from logit_spark.training.estimates import from_model
 from logit_spark.training.formula import label_of
+from logit_spark.training.hessians import MOST_FOR_ERRORS
 from logit_spark.training.inference import Inference, fit_statistics, infer
 from logit_spark.training.preparation import Training, prepared
 from logit_spark.training.problem import Problem, make_problem
 from logit_spark.training.records import make_record
-from logit_spark.training.solver import MOST_FOR_ERRORS, Solver, Start
+from logit_spark.training.search import Start
+from logit_spark.training.solver import Solver
 from logit_spark.training.terms import Terms
 from logit_spark.training.tuning import cross_validate
 
@@ -41,7 +43,7 @@ def fit_table(data: Any, options: Options) -> Record:
         log.info("%s", table.note)
     with prepared(table, options) as training:
         record = _Fit(training, Terms(training), options).run(table.reading)
-        is_whole = sum(len(rows) for rows in training.sample.blocks if not rows.held_out) == training.profile.rows
+        is_whole = training.sample_rows == training.profile.rows
         assessment, findings = assess(record, training.sample, is_whole, training.held_out)
         convergence = replace(record.convergence, passes=training.source.passes)
         return replace(record, assessment=assessment, findings=(*record.findings, *findings), convergence=convergence)
@@ -137,7 +139,8 @@ class _Fit:
 
     def _warm_start(self, problem: Problem) -> np.ndarray | None:
         guess = from_model(self.training, problem, self.options.warm_start)
-        losses = self.solver.mean_losses(self.training.sample, [problem] * 2, [guess, self.solver.null_point(problem)])
+        null = self.solver.pilot.null_point(problem)
+        losses = self.solver.mean_losses(self.training.sample, [problem] * 2, [guess, null])
         if losses[0] < losses[1]:
             return guess
         log.warning("The warm_start model fits these rows worse than no model does, so it is not used.")
@@ -147,7 +150,7 @@ class _Fit:
         self, problem: Problem, guess: np.ndarray | None, is_diagnosed: bool, exact: bool
     ) -> tuple[Problem, Solution, float]:
         """Solve, steady whatever combination turns out to separate, and solve again. Also gives the null loss."""
-        training, tol = self.training, self.options.tol
+        training, pilot, tol = self.training, self.solver.pilot, self.options.tol
         is_searched = (
             is_diagnosed and self.is_logistic and not self.options.firth and defaults.may_separate(problem).any()
         )
@@ -155,7 +158,7 @@ class _Fit:
         # With an offset the null model must be fitted too. It rides the same passes.
         nulls = [problem.only(np.arange(training.design.width) == 0)] * bool(training.plan.roles.offset)
         for remaining in reversed(range(_MOST_SEPARATION_ROUNDS)):
-            starts = [self.solver.start(problem, guess, exact), *map(Start, map(self.solver.null_point, nulls))]
+            starts = [pilot.start(problem, guess, exact=exact), *(Start(pilot.null_point(each)) for each in nulls)]
             solution, *null = self.solver.solve(
                 [problem, *nulls], starts, exact=exact, tol=_DIAGNOSIS_TOL if is_too_fine else tol
             )

@@ -14,7 +14,8 @@ from logit_spark.options import Options
 from logit_spark.training.preparation import Training, prepared
 from logit_spark.training.problem import Problem, make_problem
 from logit_spark.training.records import make_record
-from logit_spark.training.solver import Solver, Start
+from logit_spark.training.search import Start
+from logit_spark.training.solver import Solver
 from logit_spark.training.terms import Terms
 
 _ABSENT_SHARE = 1e-12
@@ -86,5 +87,5 @@ def _starts(solver: Solver, problems: Sequence[Problem], max_iter: int) -> list[
     if not max_iter:
         return [Start(problem.null_point()) for problem in problems]
     if len(problems) == 1:
-        return [solver.start(problems[0], None, exact=False)]
-    return solver.starts_along(problems)
+        return [solver.pilot.start(problems[0])]
+    return solver.pilot.starts_along(problems)

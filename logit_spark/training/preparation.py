@@ -1,6 +1,7 @@
 """Reads a table for a fit: the census, the label, the design, the pilot's sample and the terms' moments."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logit_spark.engine.engines import DriverEngine, Engine
-from logit_spark.engine.opening import DRIVER_BYTES, DRIVER_ROWS, Layout, Opened, open_table
+from logit_spark.engine.opening import Layout, Opened, open_table
 from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, LabelError, OptionError
 from logit_spark.features.design import Design
@@ -25,7 +26,7 @@ from logit_spark.training import encoding
 from logit_spark.training.encoding import Counts
 from logit_spark.training.formula import MOST_LEVELS
 from logit_spark.training.plan import Plan, make_plan
-from logit_spark.training.sampling import as_blocks, make_sampler, worthwhile_rows
+from logit_spark.training.sampling import as_blocks, make_sampler, sample_size
 from logit_spark.training.threads import one_blas_thread
 
 log = logging.getLogger("logit_spark")
@@ -53,7 +54,16 @@ class Training:
     held_out: Engine
     """An engine that has the held-out rows."""
     sample: DriverEngine
+    """Some of the rows, weighted to stand for them all; or all of a small table."""
     has_pilot: bool
+
+    @property
+    def is_on_driver(self) -> bool:
+        return self.engine is self.sample
+
+    @property
+    def sample_rows(self) -> int:
+        return sum(len(rows) for rows in self.sample.blocks if not rows.held_out)
 
 
 @contextmanager
@@ -71,7 +81,7 @@ def prepared(table: Table, options: Options, *, plain: bool = False) -> Iterator
             opened.engine.passes += earlier_passes
             plan, must_reread = _settle_columns(plan, reader, opened.sums, options)
             if not must_reread:
-                yield _survey(table, plan, Counts(opened.sums, reader.inputs), opened, options, layout, plain)
+                yield _survey(table, plan, Counts(opened.sums, reader.inputs), opened, options, plain)
                 return
             earlier_passes = opened.engine.passes
 
@@ -105,9 +115,8 @@ def why_rows_went(sums: Sums, reader: Reader) -> str:
     return f" (of {sums['account']['read']:,} rows, {', '.join(reasons)})" if reasons else ""
 
 
-def _survey(
-    table: Table, plan: Plan, counts: Counts, opened: Opened, options: Options, layout: Layout, plain: bool
-) -> Training:
+def _survey(table: Table, plan: Plan, counts: Counts, opened: Opened, options: Options, plain: bool) -> Training:
+    """Draw the sample, settle the design, and take the moments of its terms."""
     sums, reader = opened.sums, plan.reader
     label = _label(plan, sums, options, plain)
     class_rows = _by_class(label, sums["label rows"])
@@ -115,16 +124,13 @@ def _survey(
         raise DataError(f"validation={options.validation!r} holds out no rows.")
 
     # With no pilot there is still a sample, for knots, bin edges and the baseline of drift.
-    most_rows, most_bytes = layout.driver_limits() if options.sample_rows else (DRIVER_ROWS, DRIVER_BYTES)
-    size = min(most_rows, int(most_bytes / (sums["bytes"] / sums["seen"]["rows"] + 8)))
     categories = {each.name for each in reader.inputs if each.kind == "category"}
-    if size < counts.rows and not options.sample_rows:
-        size = min(size, worthwhile_rows(counts, categories))
+    size = sample_size(counts, categories, sums["bytes"] / sums["seen"]["rows"], options.sample_rows)
     sampler = None if opened.whole else make_sampler(label, class_rows, counts, categories, size, options.seed)
     engine, sample = opened.whole or opened.engine, opened.whole
-    sample_bytes = sums["bytes"] * min(size / counts.rows, 1) // engine.partitions
+    sample_bytes = int(sums["bytes"] * min(size / counts.rows, 1) / engine.partitions)
     if sampler and encoding.needs_quantiles(plan):
-        drawn = engine.run(Survey(sampler, None), "sampling", size=int(sample_bytes))
+        drawn = engine.run(Survey(sampler, None), "sampling", size=sample_bytes)
         sampler, sample = None, DriverEngine(as_blocks(drawn["sample"]))
 
     training_rows = [rows for rows in sample.blocks if not rows.held_out] if sample else []
@@ -133,33 +139,49 @@ def _survey(
     class_weights = _class_weights(label, _by_class(label, sums["label weights"]), options)
     encoder = Encoder(design.for_training_rows(), label, center if center.any() else None, class_weights)
     moments = Moments(encoder, reader.folds)
-    moment_bytes = 8 * design.width * (len(class_rows) + 1) * max(reader.folds, 1)
-    surveyed = engine.run(Survey(sampler, moments), "sampling and moments", size=int(sample_bytes) + moment_bytes)
+    surveyed = engine.run(Survey(sampler, moments), "sampling and moments", size=sample_bytes + moments.result_bytes)
     sample = sample or DriverEngine(as_blocks(surveyed["sample"]))
     profile = Profile.of(surveyed, center)
-    if not np.isfinite(profile.second).all():
-        (term,) = design.terms_at(np.flatnonzero(~np.isfinite(profile.second).all(axis=0))[:1])
-        raise DataError(f"The values of {term!r} are too large to square. Rescale them.")
+    _refuse_overflow(design, profile)
 
     if size >= counts.rows and options.sample_rows != 0:
         engine = sample
     if not plan.has_intercept or "(Intercept)" in str(options.bounds):
         encoder = replace(encoder, center=None)  # Centring moves the intercept, so it must be free to move.
-    used = {each.name for each in reader.inputs}
-    account = Account(
+    return Training(
+        plan=plan,
+        design=design,
+        encoder=encoder,
+        profile=profile,
+        support=support,
+        account=_account(table, plan, sums["account"], class_rows),
+        fingerprint=sums["seen"],
+        source=opened.engine,
+        engine=engine,
+        held_out=opened.whole or opened.engine,
+        sample=sample,
+        has_pilot=engine is not sample and options.sample_rows != 0 and bool(sample.blocks),
+    )
+
+
+def _refuse_overflow(design: Design, profile: Profile) -> None:
+    if len(overflowed := np.flatnonzero(~np.isfinite(profile.second).all(axis=0))):
+        raise DataError(f"The values of {design.terms_at(overflowed[:1])[0]!r} are too large to square. Rescale them.")
+
+
+def _account(table: Table, plan: Plan, counted: Counter, class_rows: np.ndarray) -> Account:
+    used = {each.name for each in plan.reader.inputs}
+    return Account(
         note=table.note,
-        rows_read=sums["account"]["read"],
-        rows_used=counts.rows,
-        rows_held_out=sums["account"]["held out"],
-        rows_left_out=tallied(sums["account"], "left out"),
+        rows_read=counted["read"],
+        rows_used=int(class_rows.sum()),
+        rows_held_out=counted["held out"],
+        rows_left_out=tallied(counted, "left out"),
         class_rows=tuple(map(int, class_rows)),
         columns_left_out=plan.left_out,
-        missing={name: rows for name, rows in counts.missing.items() if name in used},
+        missing={name: rows for name, rows in tallied(counted, "missing").items() if name in used},
         references={},
     )
-    has_pilot = engine is not sample and options.sample_rows != 0 and bool(sample.blocks)
-    engines = opened.engine, engine, opened.whole or opened.engine, sample
-    return Training(plan, design, encoder, profile, support, account, sums["seen"], *engines, has_pilot)
 
 
 def _label(plan: Plan, sums: Sums, options: Options, plain: bool) -> Label:

@@ -7,13 +7,15 @@ import numpy as np
 
 from logit_spark.errors import OptionError
 from logit_spark.features.label import Label
-from logit_spark.kernels.losses import Loss, loss_named
+from logit_spark.kernels.losses import Hinge, Loss, loss_named
 from logit_spark.model.record import Note
 from logit_spark.optim.penalty import Penalty
 from logit_spark.options import Options
 from logit_spark.stats.profile import Profile
 from logit_spark.training.preparation import Training
 from logit_spark.training.terms import Terms
+
+FIRST_HINGE_WIDTH = 0.25
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,14 @@ class Problem:
         coefficients = np.zeros(self.free.shape)
         coefficients[self.free] = point
         return coefficients
+
+    def per_coefficient(self, per_column: np.ndarray) -> np.ndarray:
+        """A figure of each column, as one for each entry of the optimiser's vector."""
+        return np.broadcast_to(per_column, self.free.shape)[self.free]
+
+    def rounded(self, width: float = FIRST_HINGE_WIDTH) -> "Problem":
+        """With its corner rounded, if the loss is the hinge."""
+        return replace(self, loss=Hinge(width)) if isinstance(self.loss, Hinge) else self
 
     def noting(self, where: np.ndarray, note: Note) -> "Problem":
         return replace(self, notes=np.where(where & (self.notes != Note.HIDDEN), np.int8(note), self.notes))

@@ -2,17 +2,24 @@
 
 import numpy as np
 
+from logit_spark.engine.opening import DRIVER_BYTES, DRIVER_ROWS
 from logit_spark.features.label import Label
 from logit_spark.features.rows import Rows
 from logit_spark.passes.survey import Sampler
 from logit_spark.training.encoding import Counts
 
 
-def worthwhile_rows(counts: Counts, categories: set[str]) -> int:
-    """A larger sample than this takes longer to fetch and fit than the passes that it saves."""
+def sample_size(counts: Counts, categories: set[str], row_bytes: float, chosen: int | None) -> int:
+    """As the user chose; else all of a table that is within the driver's limits, or as much as is worth having."""
+    if chosen:
+        return chosen
+    most = min(DRIVER_ROWS, int(DRIVER_BYTES / (row_bytes + 8)))  # Each row gets a weight.
+    if most >= counts.rows:
+        return most
+    # A larger sample than this takes longer to fetch and fit than the passes that it saves.
     terms = len(counts.numbers.means) + sum(len(sums.means) for sums in counts.vectors.values())
     terms += sum(counts.levels[name].levels for name in categories)
-    return max(40_000, 150 * terms)
+    return min(most, max(40_000, 150 * terms))
 
 
 def make_sampler(

@@ -10,7 +10,8 @@ from logit_spark.optim.minimise import Solution
 from logit_spark.options import Options
 from logit_spark.training.estimates import on_own_scale
 from logit_spark.training.problem import Problem, make_problem, outputs_of, penalty_factors
-from logit_spark.training.solver import Solver, Start
+from logit_spark.training.search import Start
+from logit_spark.training.solver import Solver
 from logit_spark.training.terms import Terms
 
 _AUTOMATIC_PENALTIES = 12
@@ -39,7 +40,7 @@ def cross_validate(solver: Solver, terms: Terms, options: Options) -> Tuning:
     on_all = [make_problem(training, terms, options, *penalty) for penalty in grid]
     on_folds = [make_problem(training, terms, options, *penalty, folds=~fold) for penalty in grid for fold in folds]
 
-    starts = solver.starts_along(on_all)
+    starts = solver.pilot.starts_along(on_all)
     fold_starts = [
         _start_for(problem, on_all[at // len(folds)], starts[at // len(folds)]) for at, problem in enumerate(on_folds)
     ]
@@ -52,7 +53,10 @@ def cross_validate(solver: Solver, terms: Terms, options: Options) -> Tuning:
     points = [problem.spread(each.point) for problem, each in zip(on_all + on_folds, solutions, strict=True)]
 
     held_out = [replace(each, folds=~each.folds, profile=training.profile.of_folds(~each.folds)) for each in on_folds]  # type: ignore[operator]
-    filled = [_with_unseen(solver, each, point) for each, point in zip(on_folds, points[len(grid) :], strict=True)]
+    filled = [
+        training.design.with_unseen_levels(point, problem.profile.means)
+        for problem, point in zip(on_folds, points[len(grid) :], strict=True)
+    ]
     losses = solver.mean_losses(training.engine, held_out, filled).reshape(len(grid), -1)
     shares = fold_classes.sum(axis=1) / fold_classes.sum()
     mean = losses @ shares
@@ -100,10 +104,6 @@ def _start_for(fold: Problem, whole: Problem, start: Start) -> Start:
     if start.curvature is None or (fold.free & ~whole.free).any():
         return Start(start.coefficients)
     return Start(start.coefficients, start.curvature.select(fold.free[whole.free]))
-
-
-def _with_unseen(solver: Solver, problem: Problem, point: np.ndarray) -> np.ndarray:
-    return solver.training.design.with_unseen_levels(point, problem.profile.means)
 
 
 def _path_table(solver: Solver, terms: Terms, grid: list, path: list[np.ndarray]) -> dict[str, list]:
