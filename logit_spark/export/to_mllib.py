@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyspark.ml import linalg
 from pyspark.ml.classification import LogisticRegressionModel
 from pyspark.ml.linalg import DenseMatrix, DenseVector, MatrixUDT, VectorUDT
 from pyspark.sql.pandas.types import to_arrow_type
@@ -44,12 +45,17 @@ def export(record: Record, path: str | PathLike | None, *, overwrite: bool = Fal
 
     if is_connect(spark_session()):
         raise OptionError("Under Spark Connect, export to a path, and open that with LogisticRegressionModel.load.")
-    in_java = LogisticRegressionModel._new_java_obj(
-        _CLASS, uid, matrix, intercepts, len(record.classes), record.is_multinomial
-    )
-    model = LogisticRegressionModel(in_java)
+    model = jvm_model(uid, matrix, intercepts, len(record.classes), record.is_multinomial)
     model._transfer_params_from_java()
     return model.setFeaturesCol(vector.input.column)
+
+
+def jvm_model(
+    uid: str, matrix: linalg.Matrix, intercepts: linalg.Vector, classes: int, is_multinomial: bool
+) -> LogisticRegressionModel:
+    """MLlib's own model with these coefficients. Only its Scala constructor takes them, so this needs classic Spark."""
+    in_java = LogisticRegressionModel._new_java_obj(_CLASS, uid, matrix, intercepts, classes, is_multinomial)
+    return LogisticRegressionModel(in_java)
 
 
 def _only_vector(record: Record) -> Vector:

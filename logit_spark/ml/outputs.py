@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from pyspark.ml import classification
 from pyspark.ml.functions import array_to_vector
-from pyspark.ml.wrapper import JavaWrapper
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from logit_spark.export.to_mllib import jvm_model
 from logit_spark.features.columns import VECTOR, Input
 from logit_spark.features.design import Design, Group
 from logit_spark.features.factors import Vector
@@ -26,9 +25,8 @@ _SCRATCH = "logit_spark_scratch"
 
 def scored_in_jvm(model: LogisticRegressionModel, dataset: DataFrame) -> DataFrame:
     """By MLlib's own model, given our coefficients: the vectors are in the JVM, and need not leave it."""
-    numbers = model.coefficientMatrix, model.interceptVector, model.numClasses, model._numbers.is_multinomial
-    name = "org.apache.spark.ml.classification.LogisticRegressionModel"
-    twin = classification.LogisticRegressionModel(JavaWrapper._new_java_obj(name, model.uid, *numbers))
+    is_multinomial = model._numbers.is_multinomial
+    twin = jvm_model(model.uid, model.coefficientMatrix, model.interceptVector, model.numClasses, is_multinomial)
     used = ("featuresCol", "threshold", "thresholds", *OUTPUT_PARAMS)
     return twin._set(**{name: model.getOrDefault(name) for name in used if model.isSet(name)}).transform(dataset)
 
@@ -54,6 +52,7 @@ def _margin(model: LogisticRegressionModel) -> Column:
     name, numbers = model.getFeaturesCol(), model._numbers
     source = Input(name, "vector", sql=_SCRATCH)
     design = Design((Group(name, (Vector(source, np.zeros(model.numFeatures), ()),)),))
+    # The last column of a vector's design flags a missing vector, which is refused here.
     estimates = np.column_stack([numbers.intercepts, numbers.matrix, np.zeros(len(numbers.matrix))])
     return as_column(Scorer(design, estimates, None, "error").margins, {source: VECTOR}, numbers.is_multinomial)
 
