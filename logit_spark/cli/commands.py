@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -33,10 +33,10 @@ def _show(as_json: bool, text: object, content: Any) -> None:
     click.echo(json.dumps(plain(content), indent=2) if as_json else str(text))
 
 
-def _check_output(path: str, overwrite: bool, *inputs: Any) -> None:
+def _check_output(path: str, kind: Literal["file", "folder"] | None, overwrite: bool, *inputs: Any) -> None:
     from logit_spark.io.writers import check_output
 
-    check_output(path, overwrite=overwrite, inputs=inputs)
+    check_output(path, overwrite=overwrite, inputs=inputs, kind=kind)
 
 
 def _refuse_within(flag: str, path: str, model_folder: str) -> None:
@@ -67,7 +67,7 @@ def labels(
 
     if not LabelOptions.of(**options).label:
         raise OptionError("Name the label with --label: a column, or a SQL condition.")
-    _check_output(output, overwrite, data)
+    _check_output(output, "folder", overwrite, data)
     frame = logit_spark.labels(data, output_column=output_column, **options)
     write_frame(frame, output, output_format, overwrite=overwrite, inputs=[data])
     column = frame.columns[-1]
@@ -85,15 +85,15 @@ def train(data: Data, output: str, overwrite: bool, as_json: bool, warm_start_op
     """Fit a model, save it and print its summary."""
     checked = Options.of(**options)
 
-    from logit_spark.cli.promotion import is_vacant
-    from logit_spark.io.writers import write_folder
+    from logit_spark.io.writers import is_vacant, write_folder
     from logit_spark.report.folder import fit_metrics, model_files
 
-    _check_output(output, overwrite, data)
+    _check_output(output, "folder", overwrite, data)
     if checked.checkpoint:
         _refuse_within("--checkpoint", checked.checkpoint, output)
     if warm_start_optional and checked.warm_start and is_vacant(checked.warm_start):
-        click.echo(f"There is no model at {options.pop('warm_start')} yet: starting cold.", err=True)
+        click.echo(f"There is no model at {checked.warm_start} yet: starting cold.", err=True)
+        del options["warm_start"]
     model = logit_spark.fit(data, **options)
     write_folder(output, model_files(model), overwrite=overwrite, inputs=[data])
     click.echo(f"Saved the model in {output}.", err=True)
@@ -135,7 +135,7 @@ def score(
 
     inputs = [data, model_path]
     if output:
-        _check_output(output, overwrite, *inputs)
+        _check_output(output, "folder", overwrite, *inputs)
     model = logit_spark.load(model_path)
     scored = model.transform(data, prefix=prefix, **options)
     if output:
@@ -162,7 +162,7 @@ def evaluate(data: Data, model_path: str, output: str | None, overwrite: bool, a
     from logit_spark.report.folder import evaluation_files
 
     if output:
-        _check_output(output, overwrite, data, model_path)
+        _check_output(output, "folder", overwrite, data, model_path)
     model = logit_spark.load(model_path)
     evaluation = model.evaluate(data, **options)
     if output:
@@ -203,7 +203,7 @@ def equivalence(data: Data, tolerance: float, as_json: bool, options: Given) -> 
 def export(model_path: str, to: str, output: str, overwrite: bool, as_json: bool, **settings: str | None) -> None:
     """Write a model in a form that scores without this package."""
     given = {name: value for name, value in settings.items() if value is not None}
-    _check_output(output, overwrite, model_path)
+    _check_output(output, None, overwrite, model_path)  # The format decides between a file and a folder.
     logit_spark.load(model_path).export(to, output, overwrite=overwrite, **given)
     _show(as_json, f"Wrote {output}.", {"output": output, "to": to})
 
@@ -245,7 +245,7 @@ def gate(
     inputs = [data, candidate, serving]
     for folder in (candidate, serving):
         _refuse_within("--output", output, folder)
-    _check_output(output, overwrite, *inputs)
+    _check_output(output, "file", overwrite, *inputs)
     decision = decide(data, candidate, serving, metric, tolerance, options)
     write_file(output, json.dumps(asdict(decision), indent=2).encode(), overwrite=overwrite, inputs=inputs)
     _show(as_json, decision, decision)

@@ -9,10 +9,9 @@ from typing import Any
 from logit_spark.api import Model, load
 from logit_spark.errors import DataError, OptionError, OutputError
 from logit_spark.io.files import is_uri
-from logit_spark.io.stores import open_store
-from logit_spark.io.writers import check_output, exists, read_file
+from logit_spark.io.writers import check_output, is_vacant, read_file
 from logit_spark.model.file import dumps
-from logit_spark.scoring.evaluation import Evaluation
+from logit_spark.scoring.results import Evaluation
 
 _LOWER_IS_BETTER = ("log_loss", "brier")
 
@@ -94,14 +93,6 @@ def carry_out(decision: Decision) -> str:
         raise OutputError(f"The candidate {decision.candidate} has changed since the gate. Run the gate again.")
     new.save(decision.serving, overwrite=True)
     return f"Promoted {decision.candidate} to {decision.serving}."
-
-
-def is_vacant(path: str) -> bool:
-    """Whether there is nothing at the path, or an empty folder. Anything else must open as a model."""
-    if not exists(path):
-        return True
-    store, place = open_store(path)
-    return store.kind(place) == "folder" and not store.files(place)
 
 
 def _in_service(path: str) -> Model | None:

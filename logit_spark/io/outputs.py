@@ -11,7 +11,7 @@ from typing import Any
 
 from logit_spark.errors import OutputError
 from logit_spark.io.files import expand, is_uri, uri_path
-from logit_spark.io.stores import Store, swapped
+from logit_spark.io.stores import Kind, Store, swapped
 
 MODEL_FILES = frozenset({"model.json", "coefficients.csv", "metrics.json", "report.html"})
 _MANIFEST = "_logit_spark"
@@ -40,7 +40,7 @@ class Output:
         place: str,
         overwrite: bool,
         inputs: Iterable[Any],
-        kind: str | None = None,
+        kind: Kind = None,
         names: Collection[str] = MODEL_FILES,
     ) -> None:
         self.store, self._overwrite, self._kind, self._names = store, overwrite, kind, names

@@ -13,7 +13,7 @@ from logit_spark.engine.sql import quoted
 from logit_spark.errors import OptionError, OutputError, suggestion
 from logit_spark.io.files import is_on_driver, is_uri
 from logit_spark.io.outputs import MODEL_FILES, Output, input_names, write_manifest
-from logit_spark.io.stores import Store, hadoop_store, open_store
+from logit_spark.io.stores import Kind, Store, hadoop_store, open_store
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -32,10 +32,12 @@ _FORMATS: dict[str, dict[str, Any]] = {
 }
 
 
-def exists(path: PathLike) -> bool:
+def is_vacant(path: PathLike) -> bool:
+    """Whether there is nothing at the path, or an empty folder."""
     with _plain_failures(path):
         store, place = open_store(os.fspath(path))
-        return store.kind(place) is not None
+        kind = store.kind(place)
+        return kind is None or (kind == "folder" and not store.files(place))
 
 
 def read_file(path: PathLike) -> bytes:
@@ -45,10 +47,10 @@ def read_file(path: PathLike) -> bytes:
     return store.read(place)
 
 
-def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
-    """Refuse now, before any work, an output that would be refused later."""
+def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[Any] = (), kind: Kind = None) -> None:
+    """Refuse now, before any work, an output that would be refused later. With no `kind`, either may be there."""
     with _plain_failures(path):
-        Output(*open_store(os.fspath(path)), overwrite, inputs).check()
+        Output(*open_store(os.fspath(path)), overwrite, inputs, kind).check()
 
 
 def write_file(path: PathLike, data: bytes, *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
@@ -96,6 +98,7 @@ def write_table(frame: DataFrame, name: str, *, overwrite: bool, inputs: Iterabl
             tables = [t for t in input_names(inputs) if "/" not in t and _is_same_table(frame, t, name)]
             if tables or set(spark.table(name).inputFiles()) & set(frame.inputFiles()):
                 raise OutputError(f"The table {name} is an input, so it is not replaced. Choose another name.")
+        # A suffix goes inside the backticks of a quoted name.
         stem, tick = name.removesuffix("`"), "`" * name.endswith("`")
         draft, previous = (f"{stem}_{role}_{uuid.uuid4().hex[:8]}{tick}" for role in ("draft", "previous"))
         try:
@@ -154,6 +157,7 @@ def _shared_store(frame: DataFrame, path: str) -> tuple[Store, str, str] | None:
         is_mounted = not is_uri(path) or path.startswith(("file:", "dbfs:"))
         prefix = "file:" if is_mounted else path.rstrip("/").removesuffix(place)
         prefix = "" if place.startswith("/Volumes/") else prefix
+        # The client and the server may each have a disk of their own, so see whether Spark finds a file of ours.
         probe = f"{place}.probe-{uuid.uuid4().hex}"
         store.write(probe, b"probe")
         try:

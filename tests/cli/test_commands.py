@@ -134,3 +134,18 @@ def test_the_wheel_task_returns_none_or_raises(run):
     for mistake in (["train", "t.csv", "--label", "y", "--output", "model"], ["train", "--lable"]):
         with pytest.raises(logit_spark.LogitSparkError):
             task(mistake)
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "message"),
+    [
+        ("train --label y", "t.csv", "is a file"),
+        ("labels --label y", "t.csv", "is a file"),
+        ("score --model model", "t.csv", "is a file"),
+        ("evaluate --model model", "t.csv", "is a file"),
+        ("gate --candidate new --serving old", "empty", "is a folder"),
+    ],
+)
+def test_an_output_of_the_wrong_kind_is_refused_before_the_data_is_read(run, command, output, message):
+    Path("empty").mkdir()
+    assert message in run(f"{command} absent.csv --output {output} --overwrite", 1).cause
