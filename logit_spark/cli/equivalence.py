@@ -56,20 +56,24 @@ class Comparison:
 def compare(data: Any, given: dict[str, Any]) -> Comparison:
     given = {"tol": _TIGHT_TOL, "reg_param": 0} | given
     options = Options.of(**given)
-    signed, binary = whole = _fit_both(data, given)
-    rows, width = binary.account.rows_used, binary.design.width
-    if (room := min(MOST_ROWS, MOST_CELLS // width)) < rows:
+    signed, binary = _fit_both(data, given)
+    rows, terms = binary.account.rows_used, len(binary.coefficients)
+    signed_vs_binary = _difference(signed.estimates, binary.estimates)
+    if (room := min(MOST_ROWS, MOST_CELLS // binary.design.width)) < rows:
         frame = read_table(data, options, like=binary.reading).frame
         data = frame.sample(fraction=room / rows, seed=options.seed)
+        given = given | {"null_values": None}  # Reading the frame has applied them.
+        options = Options.of(**given)
         signed, binary = _fit_both(data, given)
     sample = _rows_of(data, binary, options)
     return Comparison(
-        rows,
-        len(whole[1].coefficients),
-        _difference(whole[0].estimates, whole[1].estimates),
-        len(sample),
-        int(_is_free(binary, options).sum()),
-        *(_from_reference(model, sample, options) for model in (signed, binary)),
+        rows=rows,
+        terms=terms,
+        signed_vs_binary=signed_vs_binary,
+        reference_rows=len(sample),
+        reference_terms=int(_is_free(binary, options).sum()),
+        signed_vs_reference=_from_reference(signed, sample, options),
+        binary_vs_reference=_from_reference(binary, sample, options),
     )
 
 

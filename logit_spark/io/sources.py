@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -22,6 +23,8 @@ from logit_spark.io.pandas_table import read_pandas
 from logit_spark.io.parquet import ParquetTable
 from logit_spark.io.tables import Source, SparkTable
 from logit_spark.options import ReadOptions
+
+log = logging.getLogger("logit_spark")
 
 _BY_EXTENSION = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".psv"], "csv"),
@@ -56,8 +59,12 @@ def read_table(
     """
     with plain_errors():
         table = _source(data, options, categorical, like or {}, design)
-        if options.null_values and "null_values" not in table.conventions and not _is_spark_frame(data):
-            raise OptionError("null_values is for delimited text only. Replace those values with nulls in the table.")
+        if options.null_values and "null_values" not in table.conventions:
+            advice = "Replace those values with nulls in the table."
+            if not _is_spark_frame(data):
+                raise OptionError(f"null_values is for delimited text only. {advice}")
+            # No error, because the frame may come from `read` with these same options.
+            log.warning("null_values has no effect on a Spark DataFrame. %s", advice)
         if (label := getattr(options, "label", None)) in table.schema.names:
             table.conventions = {**table.conventions, "label": label}
     return table

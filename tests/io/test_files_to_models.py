@@ -122,3 +122,12 @@ def test_a_file_keeps_the_untidy_levels_of_a_dataframe(tmp_path, t):
         "plan": [None, "a", "a", "a"],
         "x1": [None, 1, 2, 3],
     }
+
+
+def test_null_values_on_a_spark_frame_warns_unless_it_is_the_models_own(spark, t, tmp_path, caplog):
+    t.to_csv(tmp_path / "t.csv", index=False)
+    model, frame = logit_spark.fit(tmp_path / "t.csv", label="y", null_values=[-999]), spark.createDataFrame(t)
+    model.transform(frame)
+    assert "null_values" not in caplog.text
+    model.transform(frame, null_values=[-999])
+    assert "null_values has no effect" in caplog.text
