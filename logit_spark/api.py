@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
     from logit_spark.report.plots import Plots
-    from logit_spark.scoring.evaluation import Evaluation
+    from logit_spark.scoring.results import Evaluation
 
 # Each method imports what it needs, so that loading and scoring a model stay light.
 
@@ -51,7 +51,7 @@ class Model(Record):
     @property
     def validation(self) -> Evaluation | None:
         """The evaluation of the rows that the `validation` option held out."""
-        from logit_spark.scoring.evaluation import stored
+        from logit_spark.scoring.assessment import stored
 
         return stored(self, "validation")
 
@@ -62,6 +62,7 @@ class Model(Record):
 
     @property
     def variance_inflation(self) -> pd.DataFrame | None:
+        """How many times larger each term's variance is for its correlation with the others."""
         return self._table("variance_inflation", ["term"])
 
     @property

@@ -1,4 +1,4 @@
-"""What the formats need to know of a model's inputs, with no table to look at."""
+"""What the formats share: refusing an input, and levels as numbers."""
 
 import math
 from collections.abc import Mapping
@@ -8,20 +8,12 @@ from typing import NoReturn, TypeVar
 import numpy as np
 
 from logit_spark.errors import OptionError
-from logit_spark.features.columns import Input
-from logit_spark.model.record import Record
 
 T = TypeVar("T")
 
 
 def refuse(target: str, what: str, way_out: str = "Choose another format, or fit without it.") -> NoReturn:
     raise OptionError(f"{target} cannot express {what}. {way_out}")
-
-
-def trained_type(record: Record, each: Input) -> str:
-    """boolean, integer, number, text, date or timestamp; other for a field of a struct or a SQL expression."""
-    types = dict(zip(record.reading.get("columns", ()), record.reading.get("types", ()), strict=True))
-    return types.get(each.path[0], "other") if len(each.path) == 1 else "other"
 
 
 def by_number(by_level: Mapping[str, T]) -> dict[float, T]:

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from logit_spark.export.graph import Graph, Tensor
-from logit_spark.export.inputs import by_number, refuse, trained_type
+from logit_spark.export.inputs import by_number, refuse
 from logit_spark.features.columns import Input
 from logit_spark.features.design import Group
 from logit_spark.features.factors import Bins, Category, Coded, Factor, Missing, Number, Spline, Vector
@@ -16,7 +16,7 @@ from logit_spark.io.writers import write_file
 from logit_spark.model.record import Record
 from logit_spark.scoring.algebra import level_positions, missing_position, spline_pieces
 from logit_spark.scoring.scorer import Scorer
-from logit_spark.scoring.tables import refuse_clash
+from logit_spark.scoring.tables import refuse_clash, trained_type
 from logit_spark.scoring.transform import output_names
 
 
@@ -165,7 +165,7 @@ def _date_part(seconds: Tensor, part: str) -> Tensor:
         return ((seconds / 3600.0).apply("Floor").integers() % 24).doubles()
     days = (seconds / 86400.0).apply("Floor").integers()
     if part == "weekday":
-        return ((days + 3) % 7 + 1).doubles()
+        return ((days + 3) % 7 + 1).doubles()  # Day 0 was a Thursday.
     # The calendar repeats every 400 years.
     cycle = np.arange("1970-01-01", "2370-01-01", dtype="datetime64[D]").astype("datetime64[M]").astype(int) % 12 + 1
     return (days % len(cycle)).pick(cycle.astype(np.uint8)).doubles()

@@ -14,6 +14,7 @@ from logit_spark.io.column_types import TEXT, Types, examine
 from logit_spark.io.tables import MemoryTable, conformed, distinct_names, known_types, plain_field, unsupported
 
 _NOT_CONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_DAY = 86_400_000_000  # In microseconds, the unit that `plain_field` gives every timestamp.
 
 
 def read_pandas(frame: pd.DataFrame, label: str | None, like: Mapping[str, Any]) -> MemoryTable:
@@ -50,18 +51,32 @@ def _as_in_training(
     missing = like.get("null_values", MISSING)
     if column.null_count == len(column) and kind in ("date", "timestamp", "other"):
         chunks = [pa.nulls(len(column))]  # pandas takes a column with no values for numbers.
+    elif kind == "date" and _holds_only_midnights(column):
+        chunks = column.cast(pa.date32()).chunks  # pandas keeps dates as timestamps.
     elif field.type != pa.string():
         chunks = [without_sentinels(chunk, missing) for chunk in column.chunks]
     elif kind == "text" and "styles" in like:  # Only a delimited file has styles.
         chunks = [cleaned(chunk, missing) for chunk in column.chunks]
     elif kind not in ("text", "other"):
         cells, name = column.combine_chunks(), field.name
-        types = Types({name: examine(cells, missing)}, "", None, {name: kind}, like.get("styles", ()), True, ())
+        types = Types(
+            {name: examine(cells, missing)},
+            source="the DataFrame",
+            decimal=None,
+            known={name: kind},
+            known_styles=like.get("styles", ()),
+            trusts_points=True,
+            categorical=(),
+        )
         parser = types.parsers()[name]
         chunks = [] if parser == TEXT else [parsed(cells, parser, missing)]
     else:
         chunks = []
     return (field.with_type(chunks[0].type), pa.chunked_array(chunks)) if chunks else (field, column)
+
+
+def _holds_only_midnights(column: pa.ChunkedArray) -> bool:
+    return pa.types.is_timestamp(column.type) and not (column.drop_null().cast(pa.int64()).to_numpy() % _DAY).any()
 
 
 def _arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:

@@ -51,7 +51,8 @@ class Source(Table):
 
     @property
     def reading(self) -> dict[str, Any]:
-        kinds = [next(kind for kind, test in _KINDS.items() if test(field.type)) for field in self.schema]
+        """A model keeps this, and readers get it back as `like` when they open a table to score."""
+        kinds = [kind_of(field.type) for field in self.schema]
         return {"columns": self.schema.names, "types": kinds, **self.conventions}
 
     def require(self, columns: Sequence[str]) -> None:
@@ -60,7 +61,13 @@ class Source(Table):
                 raise DataError(self.problems[column])
 
 
+def kind_of(arrow_type: pa.DataType) -> str:
+    """boolean, integer, number, text, date, timestamp or other."""
+    return next(kind for kind, test in _KINDS.items() if test(arrow_type))
+
+
 def known_types(reading: Mapping[str, Any]) -> dict[str, str]:
+    """The `kind_of` each column that a model was trained on."""
     return dict(zip(reading.get("columns", ()), reading.get("types", ()), strict=True))
 
 

@@ -14,22 +14,23 @@ from logit_spark.engine.table import FrameTable, Table
 from logit_spark.errors import DataError, OptionError
 from logit_spark.features.columns import Input
 from logit_spark.features.label import label_key, resolve_label
+from logit_spark.features.reader import tallied
 from logit_spark.features.rows import Rows
 from logit_spark.io.columns import Columns
 from logit_spark.io.sources import read_table
 from logit_spark.model.record import Record
 from logit_spark.options import LabelOptions
-from logit_spark.scoring.assessment import assess, stored
+from logit_spark.scoring.assessment import assess
 from logit_spark.scoring.measuring import MarginReader, named_classes
 from logit_spark.scoring.native import spark_margin_sql
 from logit_spark.scoring.results import Evaluation
 from logit_spark.scoring.scorer import Scorer
-from logit_spark.scoring.tables import source_types
+from logit_spark.scoring.tables import refuse_unmatchable_levels, source_types
 from logit_spark.scoring.transform import spark_types
 from logit_spark.stats.drift import Baseline
 from logit_spark.stats.metrics import Measure
 
-__all__ = ["Evaluation", "assess", "evaluate", "stored"]
+__all__ = ["assess", "evaluate"]
 
 _LEAST_SPARED = 16
 """With fewer columns than this, a second pass for drift costs more than sending them all at once."""
@@ -53,7 +54,8 @@ def evaluate(record: Record, data: Any, options: LabelOptions) -> Evaluation:
         data, options, categorical=[options.label or record.label.input.name], like=record.reading, design=record.design
     )
     scorer, columns = Scorer.of(record), Columns(table)
-    source_types(table, scorer.inputs)
+    source_types(table, scorer.inputs)  # Refuses a lacking or unusable column.
+    refuse_unmatchable_levels(record, table)
     if options.where:
         columns.check_condition(options.where, "where")
     weight = record.weight if record.weight and _has(columns, record.weight) else None
@@ -74,9 +76,11 @@ def _summed_in_spark(scorer: Scorer, table: Table) -> Scorer | None:
         return None
     with plain_errors():
         split = spark_margin_sql(scorer, spark_types(table, scorer.inputs))
-    if split is None or len(scorer.inputs) - len(split[1].inputs) < _LEAST_SPARED:
+    if split is None:
         return None
-    return replace(split[1], offset=Input("margin", "number", sql=split[0]))
+    sql, rest = split
+    spared = len(scorer.inputs) - len(rest.inputs)
+    return replace(rest, offset=Input("margin", "number", sql=sql)) if spared >= _LEAST_SPARED else None
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,7 @@ class _Job:
             scorer=scorer,
             baseline=baseline,
         )
+        # The reader has put the margins in the place of the rows' numbers.
         measure = Measure(attrgetter("numbers"), len(record.estimates), labels.classes_of if labels and ranks else None)
         with open_table(self.table, reader, measure, Layout(where=options.where)) as opened:
             sums, account = opened.sums, opened.sums["account"]
@@ -108,7 +113,7 @@ class _Job:
                 resolve_label(labels.input, "text", sums["labels"], options.positive, options.negative)
             rankings = measure.rankings(sums, (opened.whole or opened.engine).run)
 
-        left_out = {key[1]: rows for key, rows in account.items() if key[0] == "left out"}
+        left_out = tallied(account, "left out")
         if not sums.get("rows"):
             # Outcomes that are not known yet leave a label column blank.
             if list(left_out) == ["no label"] and not options.label:

@@ -1,5 +1,6 @@
 """The table to score: opening it, checking its columns against the model's, and adding ours to it."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,16 +10,57 @@ import pyarrow as pa
 from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, OptionError, suggestion
 from logit_spark.features.columns import UNSUPPORTED, Input, is_list, is_number, is_text, is_vector, leaves, type_name
+from logit_spark.features.factors import Category
 from logit_spark.io.sources import read_table
+from logit_spark.io.tables import kind_of, known_types
 from logit_spark.model.record import Record
 from logit_spark.options import ReadOptions
+
+_LEVEL_SPELLINGS = {"date": r"\d+-\d\d-\d\d", "timestamp": r"\d+-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}"}
+"""What `level_texts` makes of each."""
 
 
 def open_for_scoring(record: Record, data: Any, options: ReadOptions, added: Iterable[str]) -> Table:
     """The table, read with the model's types. It must not have a column of an `added` name."""
     table = read_table(data, options, like=record.reading, design=record.design)
     refuse_clash(table.schema.names, added, str if isinstance(data, pd.DataFrame) else str.casefold)
+    refuse_unmatchable_levels(record, table)
     return table
+
+
+def trained_type(record: Record, each: Input) -> str:
+    """boolean, integer, number, text, date or timestamp; other for a field of a struct or a SQL expression."""
+    return known_types(record.reading).get(each.path[0], "other") if len(each.path) == 1 else "other"
+
+
+def refuse_unmatchable_levels(record: Record, table: Table) -> None:
+    """Levels are matched by their text, and one moment has a different text as a date, a timestamp and text."""
+    fields = _fields_by_path(table)
+    for factor in (each for group in record.design.groups for each in group.factors if isinstance(each, Category)):
+        source = factor.input
+        if source.part or source.path not in fields:
+            continue
+        trained, given = trained_type(record, source), kind_of(fields[source.path].type)
+        if not _can_match(factor, trained, given):
+            table.require(source.path[:1])  # A broken cell, which leaves a column as text, is the better error.
+            wanted = "the type that it had in training" if trained == "other" else f"{trained}, as in training"
+            raise DataError(
+                f"Column {source.column!r} has the type {given}, so none of its values would match the model's "
+                f"levels. Convert it to {wanted}, or fit again with this type."
+            )
+
+
+def _can_match(factor: Category, trained: str, given: str) -> bool:
+    if given not in _LEVEL_SPELLINGS:
+        return (trained, given) != ("timestamp", "text")
+    if factor.input.buckets:  # Buckets do not show how the values were spelt.
+        return trained in (given, "other")
+    levels = (*factor.levels, *factor.pooled)
+    return trained == given or any(re.fullmatch(_LEVEL_SPELLINGS[given], level) for level in levels)
+
+
+def _fields_by_path(table: Table) -> dict[tuple[str, ...], pa.Field]:
+    return {path: field for column in table.schema for path, field in leaves(column)}
 
 
 def refuse_clash(columns: Iterable[str], added: Iterable[str], fold: Callable[[str], str] = str.casefold) -> None:
@@ -34,7 +76,7 @@ def refuse_clash(columns: Iterable[str], added: Iterable[str], fold: Callable[[s
 
 def source_types(table: Table, inputs: Sequence[Input]) -> dict[Input, pa.DataType]:
     """The type of each input that is a column of the table, or an error naming one that is lacking or unusable."""
-    fields = {path: field for column in table.schema for path, field in leaves(column)}
+    fields = _fields_by_path(table)
     stored = [each for each in inputs if each.path]
     if lacking := list(dict.fromkeys(each.column for each in stored if each.path not in fields)):
         others = f" It also lacks {len(lacking) - 1:,} more." if len(lacking) > 1 else ""
