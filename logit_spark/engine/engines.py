@@ -1,33 +1,14 @@
-"""Engines run an operation over all of a table's blocks: on the driver, or as a Spark pass."""
+"""An engine runs an operation over all of a table's blocks. The one for Spark is in `on_spark`."""
 
-from __future__ import annotations
-
-import logging
-import os
-import shutil
-import time
-import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from logit_spark.engine import tree, wire, worker
-from logit_spark.engine.session import is_connect, named_job, plain_errors, setting, task_slots
-from logit_spark.engine.shipping import on_workers
-from logit_spark.engine.worker import Allowance, Handle, Operation, Source
-from logit_spark.errors import DataChangedError
+import numpy as np
+
+from logit_spark.engine.worker import Operation
 from logit_spark.features.rows import Rows
-from logit_spark.kernels.sums import Sums, merge
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
-
-log = logging.getLogger("logit_spark")
-
-_MOST_RESTAGINGS = 2
-_WAITS_FOR_EXECUTOR = (0, 0.5, 1, 2)
+from logit_spark.kernels.sums import Sums
 
 
 class Engine:
@@ -57,181 +38,13 @@ class ThinnedEngine(Engine):
         self._engine, self._step = engine, step
 
     def run(self, operation: Operation, name: str, *, size: int = 0, held_out: bool = False) -> Sums:
-        thinned = partial(worker.on_every, self._step, operation)
+        thinned = partial(_on_every, self._step, operation)
         return self._engine.run(thinned, f"{name}, of one row in {self._step}", size=size, held_out=held_out)
 
 
-class SparkEngine(Engine):
-    """Moves the rows to Python once, if it may; and makes sure that every pass sees the same rows."""
+def _on_every(step: int, operation: Operation, blocks: Iterator[Rows]) -> Sums:
+    def thinned(rows: Rows) -> Rows:
+        kept = np.arange(0, len(rows), step)
+        return replace(rows[kept], weight=rows.weights[kept] * (len(rows) / len(kept)))
 
-    def __init__(self, frame: DataFrame, source: Source, depth: int | None = None) -> None:
-        from tqdm.auto import tqdm  # Executors import this module too, and may not have tqdm.
-
-        self._frame, self._source, self._depth = frame, source, depth
-        self._spark = frame.sparkSession
-        # It names the fit's folders, and keeps Spark from sharing cached handles between two identical fits.
-        self._token = uuid.uuid4().hex
-        self._staged: DataFrame | None = None
-        self._handles: list[Handle] = []
-        self._fingerprint: tuple[int, int] | None = None
-        self._restagings = 0
-        self._progress = tqdm(desc="logit_spark", unit=" passes", delay=3, leave=False)
-
-    def start(self, first: Operation, allowance: Allowance) -> Sums:
-        """The first pass: stage the rows, and run `first` over them on the way."""
-        with self._job("reading the table"):
-            encrypted = str(setting(self._spark, "spark.io.encryption.enabled")).strip().lower() == "true"
-            results = None if encrypted else _persisted(self._staging(first, self._token, allowance))
-            self._staged, self.mode = results, "streamed" if results is None else "staged"
-            if results is None:
-                results = self._staging(first, None, allowance)
-            self._count("reading the table")
-            # Not through Arrow, whose collect waits for the job to end even when the process is told to stop.
-            rows = results.where(f"shard = '{worker.ATTACHED}'").collect()
-            self._handles = [wire.loads(handle) for *_, handle in rows if handle]
-            self.partitions = 1 + max((handle.slot for handle in self._handles), default=0)
-            if all(handle.is_attached for handle in self._handles):
-                sums = tree.assemble(tree.Piece("", *piece) for _, *piece, handle in rows if not handle)
-            else:
-                sums = self._total_of_first(results)
-        self._check(sums)
-        if self._staged is not None and not all(handle.file for handle in self._handles):
-            log.warning("An executor's local disk did not take the staged rows, so each pass reads the source.")
-            self._unstage()
-        return sums
-
-    def run(self, operation: Operation, name: str, *, size: int = 0, held_out: bool = False) -> Sums:
-        with self._job(f"pass {self.passes + 1}, {name}"):
-            while self._staged is not None:
-                self._count(name)
-                if (sums := self._read_staged(operation, size, held_out)) is not None:
-                    return sums
-                self._restage()
-            self._count(name)
-            stream = on_workers(partial(self._source.stream, operation, held_out))
-            sums = tree.total(self._frame.mapInArrow(stream, tree.SCHEMA), self.partitions, size, self._depth)
-        self._check(sums)
-        return sums
-
-    def close(self) -> None:
-        self._progress.close()
-        self._unstage()
-
-    @contextmanager
-    def _job(self, name: str) -> Iterator[None]:
-        with plain_errors(), named_job(self._spark, name), _cancelled_if_interrupted(self._spark):
-            yield
-
-    def _count(self, name: str) -> None:
-        self.passes += 1
-        log.info("Pass %d: %s", self.passes, name)
-        self._progress.set_postfix_str(name, refresh=False)
-        self._progress.update()
-
-    def _staging(self, first: Operation, token: str | None, allowance: Allowance) -> DataFrame:
-        stage = on_workers(partial(self._source.stage, first, token, allowance))
-        return self._frame.mapInArrow(stage, worker.STAGED_SCHEMA)
-
-    def _total_of_first(self, results: DataFrame) -> Sums:
-        """All the results, those already collected too: a second read may deal the rows to other partitions."""
-        if self._staged is None:
-            self._count("reading the table")
-        pieces = results.where("handle is null").drop("handle").replace(worker.ATTACHED, "", ["shard"])
-        return tree.total(pieces, self.partitions, max(handle.result_bytes for handle in self._handles), self._depth)
-
-    def _handle_rows(self, condition: str = "true") -> DataFrame:
-        assert self._staged is not None
-        return self._staged.where(f"handle is not null and {condition}").select("handle")
-
-    def _read_staged(self, operation: Operation, size: int, held_out: bool) -> Sums | None:
-        """None if the staged rows are no longer all there."""
-        read, sums = on_workers(partial(worker.read_staged, operation, held_out)), Sums()
-        wanted = "true"
-        for wait in (*_WAITS_FOR_EXECUTOR, None):
-            pieces = self._handle_rows(wanted).mapInPandas(read, tree.SCHEMA)
-            merge(sums, tree.total(pieces, self.partitions, size, self._depth))
-            _raise_errors(sums)
-            away = sums.pop("away", None)
-            if not away or "lost" in sums or wait is None:
-                break
-            # Spark ran these tasks off their executors, which were busy. The files are most likely still there.
-            log.info("%d tasks ran away from their staged rows; trying them again.", len(away))
-            time.sleep(wait)
-            wanted = f"slot in ({', '.join(map(str, away))})"
-        return sums if _fingerprint(sums) == self._fingerprint else None
-
-    def _restage(self) -> None:
-        """Stage everything again: a partition's number does not say which rows it would hold this time."""
-        self._unstage()
-        self._restagings += 1
-        if self._restagings > _MOST_RESTAGINGS:
-            log.warning("Staged rows keep getting lost, so each pass now reads the source.")
-        else:
-            log.warning("Some staged rows were lost; staging the table again.")
-            self.start(worker.nothing, Allowance(1, 0, 0))
-
-    def _check(self, sums: Sums) -> None:
-        _raise_errors(sums)
-        now = _fingerprint(sums)
-        before = self._fingerprint = self._fingerprint or now
-        if now != before:
-            raise DataChangedError(
-                f"The table's rows changed during the fit ({before[0]:,} rows, then {now[0]:,}). Its source is "
-                "being written to, or its query is not deterministic: save it, and fit the saved copy."
-            )
-
-    def _unstage(self) -> None:
-        # After a restaging, an executor that was busy then may still hold the earlier copy.
-        if self._staged is None and not self._restagings:
-            return
-        folders = {Path(handle.file.path).parent for handle in self._handles if handle.file}
-        all_known = folders and all(handle.file for handle in self._handles) and not self._restagings
-        on_this_machine = all_known and all(map(os.path.exists, folders))
-        # Cleaning up must not hide the error that led here. What it misses expires.
-        with suppress(Exception), named_job(self._spark, "removing staged rows"):
-            if self._staged is not None:
-                self._staged.unpersist()
-            for folder in folders:
-                shutil.rmtree(folder, ignore_errors=True)
-            if not on_this_machine:
-                # Not over the handles, which Spark would stage again if they were lost or never finished.
-                count = max(2 * self.partitions + 2, task_slots(self._spark) or 0)
-                tasks = self._spark.range(0, count, 1, count)
-                tasks.mapInArrow(on_workers(partial(worker.sweep, self._token)), "id long").collect()
-        self._staged, self.mode = None, "streamed"
-
-
-@contextmanager
-def _cancelled_if_interrupted(spark: SparkSession) -> Iterator[None]:
-    """Classic Spark would run an interrupted job to its end, and so stage rows after the clean-up."""
-    if is_connect(spark):
-        yield
-        return
-    context, tag = spark.sparkContext, uuid.uuid4().hex
-    context.addJobTag(tag)
-    try:
-        yield
-    except (KeyboardInterrupt, SystemExit):  # A failed job has ended, and on Spark 3.5.0 threads share tags.
-        context.cancelJobsWithTag(tag)
-        raise
-    finally:
-        context.removeJobTag(tag)
-
-
-def _persisted(frame: DataFrame) -> DataFrame | None:
-    """Spark then runs each later task where its file is. None where the platform forbids it."""
-    try:
-        return frame.persist()
-    except Exception as error:  # Each platform refuses with its own kind of error.
-        log.info("This Spark cannot persist (%s), so each pass reads the source.", type(error).__name__)
-        return None
-
-
-def _fingerprint(sums: Sums) -> tuple[int, int]:
-    seen = sums.get("seen", {"rows": 0, "hash": 0})
-    return seen["rows"], seen["hash"] % 2**64
-
-
-def _raise_errors(sums: Sums) -> None:
-    if "errors" in sums:
-        raise sums["errors"][0]
+    return operation(map(thinned, blocks))

@@ -11,7 +11,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from logit_spark.engine.engines import DriverEngine, Engine, SparkEngine
+from logit_spark.engine.engines import DriverEngine, Engine
+from logit_spark.engine.on_spark import SparkEngine
 from logit_spark.engine.session import plain_errors, task_slots
 from logit_spark.engine.table import Feed, Table
 from logit_spark.engine.transfer import decode_and_pick, packed, partitioned, pick, select_inputs

@@ -2,9 +2,8 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -55,14 +54,6 @@ def all_blocks(blocks: Iterator[Rows]) -> Sums:
 def nothing(blocks: Iterator[Rows]) -> Sums:
     """The operation of a pass that only stages."""
     return {}
-
-
-def on_every(step: int, operation: Operation, blocks: Iterator[Rows]) -> Sums:
-    def thinned(rows: Rows) -> Rows:
-        kept = np.arange(0, len(rows), step)
-        return replace(rows[kept], weight=rows.weights[kept] * (len(rows) / len(kept)))
-
-    return operation(map(thinned, blocks))
 
 
 def run_over(operation: Operation, blocks: Iterable[Rows], held_out: bool) -> Sums:

@@ -24,7 +24,7 @@ _CACHED_WIDTH = 1 << 17
 
 def block_bytes(columns: int = 0, entries: int = 0) -> int:
     """A block should stay in the processor's cache, yet outweigh the work done for each column or vector entry."""
-    return min(max(8 << 20, 28_000 * columns, 48 * entries), 28 << 20)
+    return min(max(8 << 20, 24_000 * columns, 48 * entries), 24 << 20)
 
 
 @dataclass
