@@ -49,10 +49,10 @@ def test_a_negative_number_is_a_value(run, t):
         ("train absent.csv --output m --config absent.toml", 1, "absent.toml does not exist"),
         ("train absent.csv --output m --config t.csv", 1, "not valid TOML"),
         ("train absent.csv --output m --config typo.toml", 1, "Did you mean 'label'"),
-        ("train absent.csv --output t.csv --label y", 1, "--overwrite"),
+        ("train absent.csv --output old --label y", 1, "--overwrite"),
         ("labels absent.csv --output m", 1, "--label"),
         ("score absent.csv --model m", 1, "--output-table"),
-        ("score absent.csv --model m --output t.csv", 1, "--overwrite"),
+        ("score absent.csv --model m --output old", 1, "--overwrite"),
         ("score absent.csv --model m --output s", 1, "no model at m"),
         ("equivalence absent.csv --label y --reg-param auto", 1, "one reg_param"),
         ("promote --decision t.csv", 1, "no decision at t.csv"),
@@ -60,6 +60,8 @@ def test_a_negative_number_is_a_value(run, t):
 )
 def test_mistakes_are_refused_before_the_data_is_read(run, line, status, cause):
     Path("typo.toml").write_text('lable = "y"')
+    Path("old").mkdir()
+    Path("old/metrics.json").write_text("{}")
     refused = run(line, status)
     assert cause in refused.cause
     assert refused.out == ""

@@ -5,11 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from pyspark.ml.classification import LogisticRegressionModel
-from pyspark.ml.linalg import Vectors
+from pyspark.ml.linalg import DenseMatrix, Vectors
 
 import logit_spark
 from logit_spark.engine.session import is_connect
 from logit_spark.errors import SetupError
+from logit_spark.export.to_mllib import jvm_model
 from tests.scoring import awkward
 from tests.scoring.awkward import assert_same_scores
 
@@ -61,6 +62,14 @@ def test_mllib(spark, tmp_path, vectors, label, family):
         probability = np.array([row.probability for row in scored])[:, slice(None) if model.is_multinomial else 1]
         np.testing.assert_allclose(probability, awkward.matrix(expected.probability), atol=1e-12)
         assert [row.prediction for row in scored] == expected.prediction.tolist()
+
+
+def test_the_jvm_model_has_the_coefficients_that_it_was_given(spark):
+    if is_connect(spark):
+        pytest.skip("Spark Connect has no JVM to reach")
+    matrix = DenseMatrix(1, 2, [1.0, -2.0], isTransposed=True)
+    model = jvm_model("given", matrix, Vectors.dense(0.5), 2, is_multinomial=False)
+    assert model.predictRaw(Vectors.dense(3, 1)).tolist() == [-1.5, 1.5]
 
 
 def test_what_a_format_cannot_express_is_named(vectors):
