@@ -17,6 +17,10 @@ def _text(value: Any) -> str:
     return str(value)
 
 
+def _as_given(value: Any) -> Any:
+    return value
+
+
 def _flag(value: Any) -> bool:
     if str(value).lower() not in ("true", "false"):
         raise ValueError("it must be true or false")
@@ -43,7 +47,7 @@ def _choice(*choices: str) -> Parser:
     return parse
 
 
-def _list(parse: Parser = lambda value: value) -> Parser:
+def _list(parse: Parser) -> Parser:
     def parse_all(values: Any) -> tuple[Any, ...]:
         several = isinstance(values, Iterable) and not isinstance(values, str)
         return tuple(map(parse, values if several else [values]))
@@ -51,7 +55,7 @@ def _list(parse: Parser = lambda value: value) -> Parser:
     return parse_all
 
 
-def _mapping(parse: Parser = lambda value: value) -> Parser:
+def _mapping(parse: Parser = _as_given) -> Parser:
     def parse_all(values: Any) -> dict[Any, Any]:
         if isinstance(values, str):
             # Split at the last "=", because a term such as plan=gold has one of its own.
@@ -127,8 +131,8 @@ class LabelOptions(ReadOptions):
     """Which rows to use, and how their labels become classes."""
 
     label: str = _option("", _text, "A column, or a SQL condition such as 'arr_delay > 15'")
-    positive: tuple[Any, ...] = _option((), lambda value: value, "The positive label values", is_list=True)
-    negative: tuple[Any, ...] = _option((), lambda value: value, "The negative label values", is_list=True)
+    positive: tuple[Any, ...] = _option((), _as_given, "The positive label values", is_list=True)
+    negative: tuple[Any, ...] = _option((), _as_given, "The negative label values", is_list=True)
     where: str | None = _option(None, _text, "A SQL condition that picks the rows to use")
     formulation: str = _option("binary", _choice("binary", "signed"), "binary (0/1) or signed (±1)")
 
@@ -184,7 +188,7 @@ class Options(LabelOptions):
     sample_rows: int | None = _option(
         None, _number(whole=True), "Rows in the driver's pilot; 0 makes every step a distributed pass"
     )
-    warm_start: Any = _option(None, lambda value: value, "A model to start from")
+    warm_start: Any = _option(None, _as_given, "A model to start from")
     checkpoint: str | None = _option(None, _text, "A folder to resume from")
     num_partitions: int | None = _option(None, _number(1, whole=True), "Partitions to stage the table in")
     aggregation_depth: int | None = _option(None, _number(1, 10, whole=True), "Levels of the summing tree")
@@ -200,28 +204,30 @@ class Options(LabelOptions):
         return any(self.reg_param or ())
 
     def __post_init__(self) -> None:
-        multinomial, margin_loss = self.family == "multinomial", self.loss != "logistic"
+        multinomial, hinge = self.family == "multinomial", self.loss != "logistic"
         robust = self.cov_type == "robust" or self.cluster is not None
         splits = self.cross_validates or isinstance(self.validation, float)
+        is_auto_among_others = "auto" in (self.reg_param or ()) and self.reg_param != ("auto",)
+        suits_firth = not (multinomial or hinge or self.penalizes or self.bounds)
+        lacks_errors = hinge or self.penalizes
+        selects_in_vain = self.select != "best" and not self.cross_validates
         clashes = {
             "Name the label: a column, or a SQL condition.": not (self.label or "~" in (self.formula or "")),
             "Give features or formula, not both.": self.features is not None and self.formula,
-            "reg_param is a number, a list of numbers, or auto alone.": self.reg_param is not None
-            and (not self.reg_param or ("auto" in self.reg_param and len(self.reg_param) > 1)),
+            "reg_param is a number, a list of numbers, or auto alone.": self.reg_param == () or is_auto_among_others,
             "elastic_net_param needs at least one value.": not self.elastic_net_param,
             "elastic_net_param needs reg_param.": self.reg_param is None and any(self.elastic_net_param),
             "penalty_factor needs reg_param.": self.reg_param is None and self.penalty_factor,
-            "family=multinomial needs loss=logistic.": multinomial and margin_loss,
+            "family=multinomial needs loss=logistic.": multinomial and hinge,
             "family=multinomial has no positive or negative class.": multinomial and (self.positive or self.negative),
             "family=multinomial cannot take an offset.": multinomial and self.offset,
             "family=multinomial has no signed formulation.": multinomial and self.formulation == "signed",
-            "firth needs a binomial logistic fit with no reg_param and no bounds.": self.firth
-            and (multinomial or margin_loss or self.penalizes or self.bounds),
-            "cov_type and cluster need standard errors, which a penalised or hinge fit does not have.": robust
-            and (margin_loss or self.penalizes),
+            "firth needs a binomial logistic fit with no reg_param and no bounds.": self.firth and not suits_firth,
+            "cov_type and cluster need standard errors, which a penalised or hinge fit does not have.": (
+                robust and lacks_errors
+            ),
             "fold_group needs cross-validation or a validation fraction.": self.fold_group and not splits,
-            "select needs cross-validation: give reg_param a list, or auto.": self.select != "best"
-            and not self.cross_validates,
+            "select needs cross-validation: give reg_param a list, or auto.": selects_in_vain,
         }
         for message, clash in clashes.items():
             if clash:

@@ -17,14 +17,15 @@ def export(record: Record, to: str, path: str | PathLike | None = None, **settin
     if to not in _FORMATS:
         raise OptionError(f"There is no export format {to!r}. {suggestion(str(to), _FORMATS)}")
     if needs := _FORMATS[to]:
+        extra, package = needs
         try:
-            import_module(needs[1])
+            import_module(package)
         except ImportError:
             raise SetupError(
-                f'Export to {to} needs {needs[1]}: install logit_spark with its extra, pip install ".[{needs[0]}]"'
+                f'Export to {to} needs {package}: install logit_spark with its extra, pip install ".[{extra}]"'
             ) from None
     write = import_module(f"logit_spark.export.to_{to}").export
-    known = list(signature(write).parameters)[2:]
+    known = list(signature(write).parameters)[2:]  # After the record and the path.
     if unknown := [name for name in settings if name not in known]:
         raise OptionError(f"Export to {to} has no setting {unknown[0]!r}. {suggestion(unknown[0], known)}")
     return write(record, path, **settings)

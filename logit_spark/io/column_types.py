@@ -16,9 +16,12 @@ from logit_spark.io.cells import CANDIDATES, NAMED_DATE, Parser, cleaned, has_va
 TEXT = Parser("text")
 _POINT, _COMMA = Parser("number", "."), Parser("number", ",")
 _NUMERIC = [parser for parser in CANDIDATES if parser.kind in ("integer", "number")]
+# Not three decimals, because 1.234 may be over a thousand.
 _SURE_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
+# A number has no letter but the e of an exponent.
 _MAY_BE_TYPED = rf"^(?:[^A-DF-Za-df-z]+|\d+[-/.]\d+[-/.]\d.*|{NAMED_DATE}.*|(?i:[-+]?inf(?:inity)?|true|false))$"
 _STRAY_SHARE = 0.05
+"""Up to this share of cells that do not fit a type are mistakes. More make the column text."""
 _MOST_SPELLINGS = 100_000
 
 
@@ -63,7 +66,9 @@ def examine(cells: pa.Array, missing: Sequence[str], is_category: bool = False) 
     cells = cells.drop_null()
     if not len(cells):
         return Evidence()
-    found = _plain_numbers(cells) or _plain_numbers(cells := cleaned(cells, missing).drop_null()) or _any(cells)
+    if (found := _plain_numbers(cells)) is None:  # Cleaning is slow, and most numeric columns need none.
+        cells = cleaned(cells, missing).drop_null()
+        found = _plain_numbers(cells) or _by_every_parser(cells)
     if is_category and found.has_marks:
         found.spellings = set(cells.unique().to_pylist())
     return found
@@ -86,11 +91,15 @@ def _plain_numbers(cells: pa.Array) -> Evidence | None:
         return None
     strays = {parser: sample for parser in CANDIDATES if parser not in parsers}
     return Evidence(
-        len(cells), len(cells), Counter(dict.fromkeys(parsers, len(cells))), strays, has_marks="." in sample
+        filled=len(cells),
+        numbers=len(cells),
+        read=Counter(dict.fromkeys(parsers, len(cells))),
+        stray=strays,
+        has_marks="." in sample,
     )
 
 
-def _any(cells: pa.Array) -> Evidence:
+def _by_every_parser(cells: pa.Array) -> Evidence:
     tally = cells.value_counts()
     cells, counts = tally.filter(has_value(tally.field("values"))).flatten()
     evidence = Evidence(pc.sum(counts).as_py() or 0)
@@ -134,6 +143,7 @@ class Types:
     known_styles: Sequence[str]
     """The marks and date orders of the file that it was trained on."""
     trusts_points: bool
+    """Whether the point in 1.234 is taken for a decimal mark when nothing says otherwise."""
     categorical: Sequence[str]
     problems: dict[str, str] = field(default_factory=dict)
     styles: set[str] = field(default_factory=set)

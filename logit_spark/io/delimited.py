@@ -149,6 +149,7 @@ def _survey_in_spark(files: Files, splitter: Splitter, names: Sequence[str], cat
     survey: Survey = defaultdict(Evidence)
     results = [wire.loads(row.found) for row in rows]
     if errors := [found for found in results if isinstance(found, Exception)]:
+        # A broken record or a wrong encoding comes first, because it may be the cause of the other tasks' errors.
         raise min(errors, key=lambda error: isinstance(error, DataError))
     for found in results:
         for name, evidence in found.items():
@@ -164,7 +165,7 @@ def _survey_task(splitter: Splitter, names: Sequence[str], categories: set[str],
     except (BrokenRecord, WrongEncoding, DataError) as error:
         # Returned, because a task that starts inside a quoted cell sees errors that are none.
         found = error
-        for _ in batches:
+        for _ in batches:  # Take the rest of the input, which Spark is still sending.
             pass
     yield pa.RecordBatch.from_pydict({"found": [wire.dumps(found)]})
 

@@ -55,6 +55,7 @@ def parse(lines: pa.Array, path: str) -> pa.RecordBatch:
     indices, values = pairs
     is_label = indices < 0
     starts = np.flatnonzero(is_label)
+    # Where each row's pairs start once the labels are taken out.
     offsets = np.append(starts - np.arange(len(starts)), len(indices) - len(starts)).astype(np.int32)
     if not np.all((indices[1:] > indices[:-1]) | is_label[1:]):
         order = np.lexsort((indices, np.cumsum(is_label)))
@@ -106,6 +107,7 @@ def _tidied(lines: pa.Array) -> pa.Array:
 
 
 def _refuse(lines: pa.Array, path: str) -> NoReturn:
+    """Halve the lines down to the first broken one, and name the pair at fault."""
     while len(lines) > 1:
         half = len(lines) // 2
         lines = lines[:half] if _pairs(lines[:half]) is None else lines[half:]

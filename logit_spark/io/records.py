@@ -80,7 +80,7 @@ class Splitter:
         """With `check`, make sure of what only the first pass over a file has to find out."""
         rest, path = b"", ""
         for chunk in chunks:
-            if rest and chunk.path != path:
+            if rest and chunk.path != path:  # The last file ended inside a quote, which is refused below.
                 break
             path = chunk.path
             if (layout := self.layouts.get(path)) is None:
@@ -151,6 +151,7 @@ def _text(chunk: Chunk, layout: Layout) -> bytes:
     """The chunk's rows in UTF-8, each with its line end."""
     lines = chunk.lines[layout.skip :] if chunk.at_top else chunk.lines
     sep, quote = re.escape(layout.dialect.sep), layout.dialect.quote
+    # Rows with nothing in any cell. \x1a ends some files from DOS.
     unwanted = pc.match_substring_regex(lines, rf"^(?:[ \t\x1a]|{sep}|{quote}{quote}{sep})*(?:{sep}{quote}{quote})?$")
     if layout.header:
         for header in (layout.header, codecs.BOM_UTF8 + layout.header):

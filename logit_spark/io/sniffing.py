@@ -133,6 +133,7 @@ def _even_separators(lines: Sequence[str]) -> list[str]:
 
 
 def _is_value(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or a boolean, and so not like a column's name."""
     return _VALUE.fullmatch(cell) is not None
 
 
@@ -140,6 +141,7 @@ def _is_value(cell: str) -> bool:
 class Sniffer:
     options: ReadOptions
     like: Mapping[str, Any]
+    """The `reading` of the table that a model was trained on. Empty in training."""
 
     def layout(self, head: bytes, path: str, encoding: str, dialect: Dialect | None = None) -> Layout | None:
         """None for a file of blank lines."""
@@ -168,6 +170,7 @@ class Sniffer:
         return Layout(dialect, encoding, tuple(distinct_names(names)), skipped + first.stop, header)
 
     def _title_rows(self, rows: Sequence[_Row], width: int) -> int:
+        """How many rows stand above the header, or above the table if it has none."""
         if self.options.skip_rows is not None:
             return 0
         for index, row in enumerate(rows[:_MOST_TITLE_ROWS]):
@@ -203,12 +206,13 @@ class Sniffer:
             [cell for cell in cells if cell and cell not in MISSING]
             for cells in zip(*(r.cells for r in body), strict=True)
         ]
+        # The first row's cells in the columns that are mostly values. A word there is a name.
         above_values = [
             top
             for top, cells in zip(first.cells, columns, strict=False)
             if top and top not in MISSING and sum(map(_is_value, cells)) > 0.8 * len(cells)
         ]
-        if known and known[0] == "_c0" and known[-1] == f"_c{len(known) - 1}":
+        if known and known[0] == "_c0" and known[-1] == f"_c{len(known) - 1}":  # The training file had no header.
             return bool(above_values) and not any(map(_is_value, first.cells))
         if re.fullmatch(r"_c\d+", label) and any(map(_is_value, first.cells)):
             return False
@@ -216,6 +220,7 @@ class Sniffer:
             return True  # pandas numbers the columns that have no names.
         if above_values:
             return not all(map(_is_value, above_values))
+        # All is text. A name would not turn up again in its own column.
         repeats = any(top in cells for top, cells in zip(first.cells, columns, strict=False))
         return not (repeats or any(map(_is_value, first.cells)))
 

@@ -20,7 +20,8 @@ class Coefficients:
     def ml_matrix(self) -> Matrix:
         """Dense or sparse, whichever is smaller in the JVM, as MLlib chooses."""
         rows, columns = self.matrix.shape
-        if 12 * np.count_nonzero(self.matrix) + 4 * min(rows, columns) + 28 > 8 * self.matrix.size:
+        sparse_bytes = 12 * np.count_nonzero(self.matrix) + 4 * min(rows, columns) + 28
+        if sparse_bytes > 8 * self.matrix.size:
             return DenseMatrix(rows, columns, self.matrix.flatten(), isTransposed=True)
         by_row = rows < columns
         packed = sparse.csr_matrix(self.matrix if by_row else self.matrix.T)
@@ -32,6 +33,7 @@ class Coefficients:
         return _vector(self.matrix[0], isinstance(self.ml_matrix(), SparseMatrix))
 
     def ml_intercepts(self) -> Vector:
+        """Sparse where that is smaller: an entry then takes 12 bytes, against 8."""
         return _vector(self.intercepts, 1.5 * (int(np.count_nonzero(self.intercepts)) + 1) < len(self.intercepts))
 
     def to_frame(self, spark: SparkSession) -> DataFrame:

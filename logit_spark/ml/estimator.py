@@ -38,8 +38,8 @@ class LogisticRegression(LogisticParams, ProbabilisticClassifier, Saveable):
 
     def setParams(self, **params: Any) -> Self:
         known = [param.name for param in self.params]
-        for name in params.keys() - known:
-            raise OptionError(f"There is no Param {name!r}. {suggestion(name, known)}")
+        if unknown := [name for name in params if name not in known]:
+            raise OptionError(f"There is no Param {unknown[0]!r}. {suggestion(unknown[0], known)}")
         self._set(**{name: value for name, value in params.items() if value is not None})
         self._checkThresholdConsistency()
         return self
@@ -78,6 +78,7 @@ class LogisticRegression(LogisticParams, ProbabilisticClassifier, Saveable):
         return iter(sorted(models.items()))
 
     def _passes_key(self) -> str:
+        """Equal for estimators that can be fitted from the same passes."""
         shared = replace(self._options(), reg_param=None, elastic_net_param=(0.0,), standardize=True)
         return repr((shared, self.getFeaturesCol(), self.getLabelCol(), self._given("weightCol"), self._family()))
 

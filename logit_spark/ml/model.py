@@ -82,7 +82,7 @@ class LogisticRegressionModel(LogisticParams, ProbabilisticClassificationModel, 
         return self._numbers.matrix @ value.toArray() + self._numbers.intercepts
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        self._features(dataset)
+        self._features(dataset)  # Refuses a column that does not hold vectors.
         self._check_thresholds(self.numClasses)
         for param in OUTPUT_PARAMS:
             if (name := self.getOrDefault(param)) in dataset.columns:

@@ -75,7 +75,7 @@ class LogisticParams(_LogisticRegressionParams):
             for (output, index), value in np.ndenumerate(array):
                 term = "(Intercept)" if name.endswith("Intercepts") else f"features[{index}]"
                 ends = bounds.setdefault((output, term) if len(array) > 1 else term, [None, None])
-                ends[name.startswith("upper")] = value
+                ends[1 if name.startswith("upper") else 0] = value
         return bounds
 
     def _check_bounds(self, outputs: int, features: int) -> None:

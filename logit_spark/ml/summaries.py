@@ -132,7 +132,7 @@ class BinaryLogisticRegressionSummary(LogisticRegressionSummary):
         table = FrameTable(self._labelled(self.predictions, log_odds))
         score, weight = (Input(name, "number", (name,)) for name in ("score", "weight"))
         reader = Reader((score,), Input("label", "category", ("label",)), weight=weight, missing="drop")
-        measure = Measure(attrgetter("numbers"), 1, partial(named_classes, {"0": 0}, 1))
+        measure = Measure(attrgetter("numbers"), 1, partial(named_classes, {"0": 0}, 1))  # Any label but 0 is 1.
         with open_table(table, reader, measure, Layout()) as opened:
             sums = opened.sums
             if not sums.get("rows") or sums["account"]["left out", "no label"] or sums["account"]["missing", "score"]:

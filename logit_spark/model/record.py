@@ -83,6 +83,7 @@ class Record:
     estimates: np.ndarray
     """Shaped (outputs, design.width), on the columns' own scale. One output for two classes, else one each."""
     notes: np.ndarray
+    """A `Note` for each estimate."""
     std_errors: np.ndarray | None
     means: np.ndarray
     """The training mean of each column of the design."""
@@ -125,7 +126,7 @@ class Record:
         estimate, notes = self.estimates[listed], self.notes[listed]
         error = np.full(len(estimate), np.nan) if self.std_errors is None else self.std_errors[listed]
         has_odds = self.has_probability & ~np.isin(notes, (Note.REDUNDANT, Note.CONSTANT))
-        names = np.array(["" if note == Note.NONE else note.name.lower() for note in list(Note)[1:]], object)
+        names = np.array(["" if note == Note.NONE else note.name.lower() for note in Note if note >= 0], object)
         with np.errstate(over="ignore"):
             odds_ratio = np.where(has_odds, np.exp(estimate), np.nan)
         figures = {**wald_figures(estimate, error), "odds_ratio": odds_ratio, "note": names[notes]}

@@ -85,7 +85,7 @@ class Plots:
         is_odds, places = self._record.has_probability, np.arange(len(table))
         title = "Odds ratios" if is_odds else "Coefficients"
         title += ", with 95% intervals" * bool(table["ci_low"].notna().any())
-        labels = list(map(str.__add__, names, notes))
+        labels = [name + note for name, note in zip(names, notes, strict=True)]
         margin = 0.3 + 0.075 * max(map(len, labels), default=0)
         with _axes(title, "per unit of the term", size=(9.6, 1.1 + 0.21 * len(table)), left=margin) as axes:
             colours = [_AMBER if note else _BLUE for note in notes]

@@ -125,7 +125,7 @@ def statistics(record: Record) -> dict[str, str]:
     return {
         _STATISTICS[key]: f"{value:,.2f}" if isinstance(value, float) and abs(value) >= 10 else figure(value)
         for key, value in given.items()
-        if value is not None and value == value
+        if not pd.isna(value)
     }
 
 

@@ -80,7 +80,7 @@ class Algebra(ABC):
                 coefficients = estimates[span].reshape(group.shape).transpose(order)
                 terms.append(self._product([group.factors[axis] for axis in order], coefficients))
         if offset := self.scorer.offset:
-            terms.append(self._by_presence(offset, self.number(offset), self._gap(offset, None)))
+            terms.append(self._by_presence(offset, self.number(offset), self._if_missing(offset, None)))
         # Engines recurse over a sum, so a long one is nested.
         if len(terms) > _TERMS_PER_BRACKET:
             size = max(_TERMS_PER_BRACKET, len(terms) // _MOST_BRACKETS)
@@ -88,6 +88,7 @@ class Algebra(ABC):
         return "\n    + ".join(terms)
 
     def _product(self, factors: Sequence[Factor], coefficients: np.ndarray) -> str:
+        """One factor at a time: `rest[i]` is the SQL of the later factors, for column i of the first."""
         if not factors:
             return double(coefficients)
         factor, rest = factors[0], [self._product(factors[1:], each) for each in coefficients]
@@ -96,15 +97,15 @@ class Algebra(ABC):
             case Number():
                 return f"{self._filled(each, factor.mean)} * {rest[0]}"
             case Missing():
-                return self._by_presence(each, double(0), self._gap(each, rest[0]))
+                return self._by_presence(each, double(0), self._if_missing(each, rest[0]))
             case Spline():
                 return f"({' + '.join(map('{} * {}'.format, self._basis(factor), rest))})"
             case Bins():
                 bins = self._by_interval(self.number(each), factor.edges, rest)
-                return self._by_presence(each, bins, self._gap(each, rest[len(factor.edges) + 1]))
+                return self._by_presence(each, bins, self._if_missing(each, rest[len(factor.edges) + 1]))
         assert isinstance(factor, Category)
         by_level = {level: rest[position] for level, position in level_positions(factor).items()}
-        return self.lookup(each, by_level, self._gap(each, rest[missing_position(factor)]), rest[-1])
+        return self.lookup(each, by_level, self._if_missing(each, rest[missing_position(factor)]), rest[-1])
 
     def _basis(self, spline: Spline) -> list[str]:
         (breaks, functions), x = spline_pieces(spline), self._filled(spline.input, spline.mean)
@@ -121,7 +122,7 @@ class Algebra(ABC):
         return f"CASE {' '.join(tests)} ELSE {branches[len(edges)]} END" if tests else branches[0]
 
     def _filled(self, each: Input, mean: float) -> str:
-        return self._by_presence(each, self.number(each), self._gap(each, double(mean)))
+        return self._by_presence(each, self.number(each), self._if_missing(each, double(mean)))
 
     def _by_presence(self, each: Input, finite: str, missing: str) -> str:
         """Engines disagree on how NaN compares, but in none is it below infinity or equal to it."""
@@ -131,7 +132,8 @@ class Algebra(ABC):
             f"WHEN {size} = {self.infinity} THEN {failure} ELSE {missing} END"
         )
 
-    def _gap(self, each: Input, stand_in: str | None) -> str:
+    def _if_missing(self, each: Input, stand_in: str | None) -> str:
+        """What a missing value gives under the model's rule: null, its stand-in if it has one, or a failure."""
         if self.scorer.missing == "drop":
             return "NULL"
         return stand_in if stand_in and self.scorer.missing == "indicator" else self.failure(missing_message(each))

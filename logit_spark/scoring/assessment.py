@@ -10,7 +10,6 @@ from logit_spark.engine.engines import DriverEngine, Engine
 from logit_spark.features.rows import Rows
 from logit_spark.model.file import as_json
 from logit_spark.model.record import Finding, Record
-from logit_spark.scoring.measuring import margins_of
 from logit_spark.scoring.results import Evaluation, listed
 from logit_spark.scoring.scorer import Scorer
 from logit_spark.stats.drift import Baseline, Watched
@@ -27,7 +26,7 @@ def assess(
     record: Record, sample: DriverEngine, is_whole: bool, engine: Engine
 ) -> tuple[dict[str, Any], list[Finding]]:
     """The JSON for `record.assessment`, and what deserves attention. `sample` holds all or some training rows."""
-    margins = partial(margins_of, Scorer.of(record))
+    margins = Scorer.of(record).margins_of
     measure = Measure(margins, len(record.estimates), record.label.classes_of)
     blocks = [rows for rows in sample.blocks if not rows.held_out]
     assessment, findings, baseline = dict[str, Any](), [], None
@@ -62,12 +61,13 @@ def _few_rows(record: Record, blocks: list[Rows]) -> Rows:
     counts = np.bincount(np.concatenate(classes))
     columns = sum(100 if each.kind == "vector" else 1 for each in record.design.inputs)
     wanted = np.clip(_CELLS // max(columns, 1), _LEAST_ROWS, _MOST_ROWS)
+    # Every row has the same chance, and half as many rows again are shared equally among the classes.
     chances = np.minimum(wanted / counts.sum() + wanted / len(counts) / np.maximum(counts, 1) / 2, 1)
     random, pieces = np.random.default_rng(0), []
     for rows, its_classes in zip(blocks, classes, strict=True):
         kept = np.flatnonzero(random.random(len(rows)) < chances[its_classes])
-        pieces.append(piece := rows[kept])
-        piece.weight = piece.weights / chances[its_classes[kept]]
+        piece = rows[kept]
+        pieces.append(replace(piece, weight=piece.weights / chances[its_classes[kept]]))
     return Rows.concatenate(pieces)
 
 

@@ -24,21 +24,29 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
+_CLASS_PLACE = 0
+
+
 def explain(record: Record, data: Any, read_options: ReadOptions, top: int | None = 3, prefix: str = "") -> Any:
     """Add base, then reason_1, contribution_1 and so on, the largest contribution of either sign first."""
     if top is not None and not (isinstance(top, Integral) and top >= 1):
         raise OptionError(f"top must be a whole number, at least 1, or None for every column; it is {top!r}.")
     explainer = Explainer(Scorer.of(record), record.means, top)
     ranked = [f"{role}_{rank + 1}" for rank in range(explainer.shown) for role in ("reason", "contribution")]
-    # Each new column's place in the explainer's result. With two classes, the class goes without saying.
-    # Odd places hold figures, and even ones the number of a class or of a reason.
+    # Each new column's place in the explainer's result.
     places = {prefix + role: place for place, role in enumerate(["explained_class", "base", *ranked])}
-    places = {name: place for name, place in places.items() if place or record.is_multinomial}
+    if not record.is_multinomial:
+        del places[prefix + "explained_class"]
     table = open_for_scoring(record, data, read_options, places)
     if isinstance(data, pd.DataFrame):
         return with_pandas_columns(data, _pandas_columns(record, explainer, table, len(data), places))
     with plain_errors():
         return _spark_frame(record, explainer, table, places)
+
+
+def _is_figure(place: int) -> bool:
+    """The base and the contributions. The other places hold the number of a class or of a reason."""
+    return place % 2 == 1
 
 
 def _pandas_columns(record: Record, explainer: Explainer, table: Table, count: int, places: dict[str, int]) -> dict:
@@ -47,10 +55,10 @@ def _pandas_columns(record: Record, explainer: Explainer, table: Table, count: i
     reasons = np.array([*explainer.reasons, None], object)
 
     def column(place: int) -> Any:
-        if place % 2:
+        if _is_figure(place):
             return result[:, place]
         numbers = np.nan_to_num(result[:, place], nan=-1).astype(np.intp)
-        return reasons[numbers] if place else pandas_classes(record, numbers)
+        return pandas_classes(record, numbers) if place == _CLASS_PLACE else reasons[numbers]
 
     return {name: column(place) for name, place in places.items()}
 
@@ -59,12 +67,14 @@ def _spark_frame(record: Record, explainer: Explainer, table: Table, places: dic
     from pyspark.sql.functions import col, get
 
     result = as_column(explainer, spark_types(table, explainer.scorer.inputs), is_array=True)
+    # The first new column holds the whole result until it is replaced, so that the UDF runs once.
+    holder = next(iter(places))
 
     def column(place: int) -> Any:
-        value = get(result, place)
-        return value if place % 2 else spark_pick(explainer.reasons if place else record.classes, value)
+        value = get(col(quoted(holder)), place)
+        if _is_figure(place):
+            return value
+        return spark_pick(record.classes if place == _CLASS_PLACE else explainer.reasons, value)
 
-    # Two steps, so that the UDF runs once.
-    first = next(iter(places))
-    frame, result = table.frame.select("*", result.alias(first)), col(quoted(first))
+    frame = table.frame.select("*", result.alias(holder))
     return frame.withColumns({name: column(place) for name, place in places.items()})

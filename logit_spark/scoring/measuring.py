@@ -16,10 +16,6 @@ from logit_spark.stats.drift import Baseline
 from logit_spark.stats.metrics import scores_of
 
 
-def margins_of(scorer: Scorer, rows: Rows) -> np.ndarray:
-    return scorer.products(rows) + (0 if rows.offset is None else rows.offset)
-
-
 @dataclass(frozen=True, kw_only=True)
 class MarginReader(Reader):
     """Its blocks have margins for their numbers, so that later passes stage and read next to nothing."""
@@ -30,10 +26,10 @@ class MarginReader(Reader):
 
     def blocks(self, batches: Iterable, account: Counter, remember_twins: bool = False) -> Iterator[Rows]:
         for rows in super().blocks(batches, account):
-            margins = margins_of(self.scorer, rows)
+            margins = self.scorer.margins_of(rows)
             if self.baseline:
                 merge(account, {"drift": self.baseline.count(rows, scores_of(margins))})
-            yield Rows(margins, {}, False, label=rows.label, weight=rows.weight, key=rows.key)
+            yield Rows(margins, positions={}, has_gaps=False, label=rows.label, weight=rows.weight, key=rows.key)
         if self.missing == "error":
             for each in self.inputs:
                 if account["missing", each.name]:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # Past these, Spark takes longer to plan the SQL than Python takes to score a large table.
 _MOST_TERMS, _MOST_LEVELS = 400, 20_000
 _MOST_SEARCHED = 6
+"""Up to this many levels are searched in one list, with no hashing."""
 
 _UTC_CLOCK = (
     "CASE WHEN typeof({x}) = 'timestamp' "
@@ -61,14 +62,16 @@ def spark_margin(scorer: Scorer, input_types: Types) -> Column:
     is_array = len(scorer.estimates) > 1
     if (split := spark_margin_sql(scorer, input_types)) is None:
         return as_column(scorer.margins, input_types, is_array)
-    margin, rest = expr(split[0]), split[1]
+    sql, rest = split
+    margin = expr(sql)
     if rest.inputs:
         share = as_column(rest.margins, {each: input_types[each] for each in rest.inputs}, is_array)
         margin = zip_with(margin, share, lambda left, right: left + right) if is_array else margin + share
-    return _null_if_holed(margin) if is_array and scorer.missing == "drop" else margin
+    return _null_if_unscored(margin) if is_array and scorer.missing == "drop" else margin
 
 
-def _null_if_holed(margins: Column) -> Column:
+def _null_if_unscored(margins: Column) -> Column:
+    """Null in the place of an array of nulls."""
     from pyspark.sql.functions import array, transform, when
 
     # The lambda names the array, so that it is computed once.
@@ -117,6 +120,7 @@ class _SparkAlgebra(Algebra):
     def lookup(self, each: Input, by_level: Mapping[str, str], missing: str, unseen: str) -> str:
         """A hash table of constant arrays, because Spark searches a CASE or a map from end to end."""
         count = len(by_level) if len(by_level) > _MOST_SEARCHED else 1
+        # array_position counts from 1 and gives 0 for no match, so each bucket's values start with the unseen one.
         levels: list[list[str]] = [[] for _ in range(count)]
         values: list[list[float | None]] = [[_constant(unseen)] for _ in range(count)]
         for level, value in [*((level, _constant(value)) for level, value in by_level.items()), (MISSING, None)]:

@@ -16,7 +16,8 @@ from logit_spark.model.record import Finding, Record
 from logit_spark.stats.curves import coarse, deciles, from_columns, rank_metrics, to_columns
 from logit_spark.stats.ranking import Ranking
 
-_FIGURES = ("auc", "average_precision", "ks", "log_loss", "brier", "accuracy", "best_threshold", "auc_error_bound")
+_METRICS = ("auc", "average_precision", "ks", "log_loss", "brier", "accuracy", "best_threshold")
+_FIGURES = (*_METRICS, "auc_error_bound")
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,7 @@ class Evaluation:
         if rankings:
             each = [rank_metrics(ranking, record.has_probability) for ranking in rankings]
             by_class = {key: np.array([metrics[key] for metrics in each]) for key in each[0]}
-            means = {key: values[~np.isnan(values)] for key, values in by_class.items()}
-            known |= {key: float(values.mean()) for key, values in means.items() if len(values)}
+            known |= {key: float(np.nanmean(values)) for key, values in by_class.items() if not np.isnan(values).all()}
             known["accuracy"] = float(np.trace(sums["confusion"]) / sums["weight"])
             if record.has_probability:
                 known |= {key: float(sums[key] / sums["weight"]) for key in ("log_loss", "brier")}
@@ -85,7 +85,7 @@ class Evaluation:
     @property
     def metrics(self) -> dict[str, float]:
         """The figures that apply, by name."""
-        return {name: value for name in _FIGURES[:-1] if (value := getattr(self, name)) is not None}
+        return {name: value for name in _METRICS if (value := getattr(self, name)) is not None}
 
     @property
     def confusion_matrix(self) -> pd.DataFrame:
@@ -109,15 +109,23 @@ class Evaluation:
         The counts are exact for the result's own threshold, which is the next one that the evaluation holds.
         """
         ranking = self._ranking(positive)
-        threshold = 0.5 * self.has_probability if threshold is None else threshold
+        if threshold is None:
+            threshold = 0.5 if self.has_probability else 0.0
         if not (0 <= threshold <= 1 if self.has_probability else np.isfinite(threshold)):
             raise OptionError(f"The threshold must be a {'probability' if self.has_probability else 'number'}.")
         wanted = special.logit(threshold) if self.has_probability else threshold
         (cut,), (first,) = ranking.cut_at(np.array([wanted]))
         (negatives, positives), (false, true) = ranking.above[:, 0], ranking.above[:, first]
-        counts = negatives - false, false, positives - true, true
-        rates = *_hit_rates(true, positives, true + false).values(), (counts[0] + true) / (negatives + positives)
-        return Confusion(*map(float, (threshold if cut == wanted else self._thresholds(cut), *counts, *rates)))
+        figures = {
+            "threshold": threshold if cut == wanted else self._thresholds(cut),
+            "true_negatives": negatives - false,
+            "false_positives": false,
+            "false_negatives": positives - true,
+            "true_positives": true,
+            "accuracy": (negatives - false + true) / (negatives + positives),
+            **_hit_rates(true, positives, true + false),
+        }
+        return Confusion(**{name: float(value) for name, value in figures.items()})
 
     @property
     def roc(self) -> pd.DataFrame:
@@ -179,7 +187,7 @@ class Evaluation:
                 "",
                 self.per_class.drop(columns="auc_error_bound").to_string(float_format="{:.4g}".format, max_rows=30),
             ]
-        if self._find_drift and "drift" not in vars(self):
+        if self._find_drift and "drift" not in vars(self):  # Not cached yet, and printing must not start a job.
             lines += ["", "Drift takes another pass over the table: ask for .drift."]
         elif self.drift is not None:
             lines += [

@@ -70,10 +70,14 @@ class Scorer:
         """The margins less the offset, shaped (outputs, rows)."""
         return self.design.encode(rows).matvec(self.estimates)
 
+    def margins_of(self, rows: Rows) -> np.ndarray:
+        """Shaped (outputs, rows), whatever the rule for missing values."""
+        return self.products(rows) + (0 if rows.offset is None else rows.offset)
+
     def margins(self, columns: Columns, count: int) -> np.ndarray:
         """A margin for each output; NaN in a row with no score."""
         rows = self.read(columns, count)
-        margins = self.products(rows) + (0 if rows.offset is None else rows.offset)
+        margins = self.margins_of(rows)
         margins[:, self.unscored(rows)] = np.nan
         return margins.T
 

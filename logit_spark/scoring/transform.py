@@ -56,7 +56,7 @@ def score_counts(record: Record, frame: DataFrame) -> dict[str, int]:
 
 def spark_types(table: Table, inputs: Sequence[Input]) -> Types:
     """The type that each input has in the table's DataFrame."""
-    source_types(table, inputs)
+    source_types(table, inputs)  # Only the table itself knows of cells that cannot be read.
     types = source_types(FrameTable(table.frame), inputs)
     if computed := [each for each in inputs if not each.path]:
         schema = table.frame.selectExpr(*map(source_sql, computed)).schema

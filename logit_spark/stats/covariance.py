@@ -41,7 +41,10 @@ def variance_inflation(hessian: np.ndarray, variances: np.ndarray, has_intercept
 def marginal_effects(
     estimates: np.ndarray, covariance: np.ndarray, bend: float, bend_slope: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Average derivatives of the probability, with errors by the delta method. `bend` is the mean of p(1 − p)."""
+    """Average derivatives of the probability, with errors by the delta method.
+
+    `bend` is the mean of p(1 − p), and `bend_slope` its gradient by the estimates.
+    """
     pulled = covariance @ bend_slope
     variances = bend**2 * covariance.diagonal() + 2 * bend * estimates * pulled + estimates**2 * (bend_slope @ pulled)
     return bend * estimates, np.sqrt(variances)

@@ -96,8 +96,8 @@ class Baseline:
 
     @staticmethod
     def of(watched: Watched, rows: Rows, scores: np.ndarray, training_rows: int) -> "Baseline":
-        binned = (Binned.of(values, rows.weights) for values in (watched.numbers(rows), scores[:_MOST_SCORES]))
-        return Baseline(watched, next(binned), next(binned), training_rows)
+        numbers = Binned.of(watched.numbers(rows), rows.weights)
+        return Baseline(watched, numbers, Binned.of(scores[:_MOST_SCORES], rows.weights), training_rows)
 
     def to_dict(self) -> dict[str, Any]:
         return {"entries": self.watched.entries, "numbers": self.numbers, "scores": self.scores}
@@ -145,10 +145,12 @@ def stability_index(expected: np.ndarray, found: np.ndarray) -> float:
 
 def rounded_edges(numbers: np.ndarray, weights: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     """Edges near each number's quantiles. They lie halfway along a round grid, so that none gives away a cell."""
+    # A thousand rows, evenly spaced by weight, stand for all. Sorting puts their NaNs last.
     picks = np.searchsorted(np.cumsum(weights), (np.arange(1000) + 0.5) / 1000 * weights.sum())
     ordered = np.sort(numbers[:, picks], axis=1)
     last = np.maximum((~np.isnan(ordered)).sum(axis=1, keepdims=True) - 1, 0)
     marks = np.nan_to_num(np.take_along_axis(ordered, (last * np.r_[0, quantiles, 1]).astype(int), axis=1))
+    # The marks are the least value, the quantiles and the greatest. The grid's step is at most 1% of their spread.
     inner, whole = marks[:, [-2]] - marks[:, [1]], marks[:, [-1]] - marks[:, [0]]
     spread = np.where(inner > 0, inner, np.where(whole > 0, whole, 1.0))
     step = 10 ** (np.floor(np.log10(spread)) - 2)

@@ -27,6 +27,7 @@ def suspicious_columns(watched: Watched, rows: Rows, classes: np.ndarray) -> dic
 
     aucs = {}
     if len(numbers := watched.numbers(rows)):
+        # The classes weigh the same, so that a rare one gets bins of its own.
         edges = rounded_edges(numbers, 1 / counts[classes], _QUANTILES)
         tables = [table(bin_codes(*pair), len(_QUANTILES) + 2) for pair in zip(numbers, edges, strict=True)]
         aucs = dict(zip(watched.number_names, _crossed_auc(np.array(tables), judged), strict=True))

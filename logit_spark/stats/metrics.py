@@ -79,9 +79,8 @@ class Measure:
             if not within:
                 break
             finer = replace(self, baseline=None, within=within)
-            for output, parts in run(finer, "ordering close scores", size=self.size(first["rows"]))[
-                "histograms"
-            ].items():
+            sums = run(finer, "ordering close scores", size=self.size(first["rows"]))
+            for output, parts in sums["histograms"].items():
                 rankings[output] = rankings[output].with_split(doubtful[output], parts.ranking)
         return rankings
 
@@ -105,7 +104,7 @@ def _totals(margins: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> Su
 def _label_counts(rows: Rows) -> Counter:
     assert rows.label is not None
     counts = np.bincount(rows.label.codes, minlength=len(rows.label.hashes))
-    return +Counter(dict(zip(rows.label.texts(), counts.tolist(), strict=True)))
+    return Counter({text: count for text, count in zip(rows.label.texts(), counts.tolist(), strict=True) if count})
 
 
 def _gathered(pieces: Iterator[tuple[np.ndarray, ...]]) -> Iterator[list[np.ndarray]]:

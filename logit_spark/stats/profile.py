@@ -48,18 +48,18 @@ class Profile:
         return round(self.counts[:, 0].sum())
 
     @cached_property
-    def _drift(self) -> np.ndarray:
+    def _centered_means(self) -> np.ndarray:
         return self.by_class.sum(axis=0) / self.weight
 
     @cached_property
     def means(self) -> np.ndarray:
-        return self.center + self._drift
+        return self.center + self._centered_means
 
     @cached_property
     def variances(self) -> np.ndarray:
         """Exactly 0 where no more than rounding is left."""
         squares = self.second.sum(axis=0) / self.weight
-        variances = squares - self._drift**2
+        variances = squares - self._centered_means**2
         return np.where(variances > np.maximum(1e-12 * squares, (1e-13 * self.center) ** 2), variances, 0)
 
     @cached_property
@@ -69,4 +69,4 @@ class Profile:
 
     def null_gradient(self) -> np.ndarray:
         """By (class, column), of the mean logistic loss of the model with only an intercept."""
-        return (np.outer(self.class_weights, self._drift) - self.by_class) / self.weight
+        return (np.outer(self.class_weights, self._centered_means) - self.by_class) / self.weight

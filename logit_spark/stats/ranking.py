@@ -18,6 +18,7 @@ _PRECISION_TOLERANCE = 3e-5
 # No bin straddles a threshold of four decimals, so the confusion matrix there is exact.
 _ROUND_CUTS = special.logit(np.arange(1, 10_000) / 10_000)
 _PLACE_BITS = 44
+"""A score's key is the number of its cell, between two cuts, then this many bits for its place."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Ranking:
         return np.diff(self.rates[0]) * np.diff(self.rates[1]) / 2 * (self.low < self.high)
 
     def doubtful(self, most: int) -> np.ndarray:
-        """Up to `most` bins to split, in order. None once every metric is within its tolerance."""
+        """Up to `most` bins to split, in order. Empty once every metric is within its tolerance."""
         wide = self.low < self.high
         if not (wide.any() and self.has_both_classes):
             return np.zeros(0, np.intp)
