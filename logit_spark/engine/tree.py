@@ -32,6 +32,7 @@ _DRIVER_BYTES = 32 << 20
 _TASK_BYTES = 64 << 20
 _TRIFLING_BYTES = 1 << 20
 _MOST_FAN_IN = 32
+_UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
 class Piece(NamedTuple):
@@ -137,6 +138,6 @@ def _is_long(value: object) -> bool:
 
 def _result_limit(frame: DataFrame) -> float:
     """How much one job may send the driver, with room to spare."""
-    limit = (setting(frame.sparkSession, "spark.driver.maxResultSize") or "1g").lower().rstrip("b")
-    number = limit.rstrip("kmgt")
-    return 0.8 * float(number) * 1024 ** ("kmgt".find(limit[-1]) + 1) or math.inf
+    limit = (setting(frame.sparkSession, "spark.driver.maxResultSize") or "1g").lower().removesuffix("b")
+    size = float(limit.rstrip("kmgt")) * _UNITS.get(limit[-1], 1)
+    return 0.8 * size if size else math.inf  # To Spark, 0 is no limit.

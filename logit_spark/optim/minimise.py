@@ -14,12 +14,14 @@ from logit_spark.optim.curvature import Curvature, QuasiNewton
 from logit_spark.optim.penalty import Penalty
 from logit_spark.optim.step import model_minimum
 
-_MARGIN = 16
+_CAUTION = 16
 """An inexact Hessian can understate what is left to gain some ten times."""
 _NEGLIGIBLE = 1e-12
 _ROUNDING = 1e-8
 """Nearly collinear terms can put this much noise in the objective."""
 _MOST_TRIALS = 30
+# Gaps, as shares of the objective. An estimate's error goes as their square root.
+_VANISHED, _POLISHED, _LAST_BITS = 1e-27, 1e-18, 1e-15
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ def minimise(
         gaps.append(gap)
         iterations, is_exact = len(history) - 1, here.curvature is not None and curvature.is_complete
         target = min(settings.tol * abs(value), settings.most_gap)
-        reason = _reason_to_stop(value, gaps, target / (1 if is_exact else _MARGIN), is_exact, settings.polish)
+        reason = _reason_to_stop(value, gaps, target / (1 if is_exact else _CAUTION), is_exact, settings.polish)
         at_limit = iterations >= settings.max_iter
         if at_limit and gap <= target:
             reason = reason or "the predicted decrease is under the tolerance"
@@ -149,9 +151,9 @@ def _reason_to_stop(value: float, gaps: list[float], target: float, is_exact: bo
     if 0 <= value < _NEGLIGIBLE:
         return "the loss is zero"
     is_stuck = len(gaps) > patience and min(gaps[-patience:]) > min(gaps[:-patience]) / 2
-    if gap <= 1e-27 * abs(value) or (is_stuck and gap <= 1e-15 * abs(value)):
+    if gap <= _VANISHED * abs(value) or (is_stuck and gap <= _LAST_BITS * abs(value)):
         return "it reached machine precision"
-    is_racing = gap > 1e-18 * abs(value) and (len(gaps) < 2 or gap < gaps[-2] / 10)
+    is_racing = gap > _POLISHED * abs(value) and (len(gaps) < 2 or gap < gaps[-2] / 10)
     return "the predicted decrease is under the tolerance" if gap <= target and not (polish and is_racing) else None
 
 

@@ -20,7 +20,6 @@ from logit_spark.io.columns import Columns
 from logit_spark.io.sources import read_table
 from logit_spark.model.record import Record
 from logit_spark.options import LabelOptions
-from logit_spark.scoring.assessment import assess
 from logit_spark.scoring.measuring import MarginReader, named_classes
 from logit_spark.scoring.native import spark_margin_sql
 from logit_spark.scoring.results import Evaluation
@@ -29,8 +28,6 @@ from logit_spark.scoring.tables import refuse_unmatchable_levels, source_types
 from logit_spark.scoring.transform import spark_types
 from logit_spark.stats.drift import Baseline
 from logit_spark.stats.metrics import Measure
-
-__all__ = ["assess", "evaluate"]
 
 _LEAST_SPARED = 16
 """With fewer columns than this, a second pass for drift costs more than sending them all at once."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,15 @@ class ColumnSums:
     """Whether the mean is over ten deviations from zero. Only such a column is worth the copy that centres it."""
 
 
+class NumberSums(NamedTuple):
+    """One input's figures in ColumnSums."""
+
+    mean: float
+    nonzero: int
+    missing: int
+    is_far: bool
+
+
 class Counts:
     """The first pass's sums, by input."""
 
@@ -55,13 +65,9 @@ class Counts:
         sums = self._sums["vectors"]
         return {name: _column_sums(each, self.weight - each["absent weight"], self.rows) for name, each in sums.items()}
 
-    def number(self, name: str) -> tuple[float, int, int]:
-        """Its mean, and its non-zero and missing rows."""
+    def number(self, name: str) -> NumberSums:
         at, sums = self._positions[name], self.numbers
-        return float(sums.means[at]), int(sums.nonzero[at]), int(sums.missing[at])
-
-    def is_far(self, name: str) -> bool:
-        return bool(self.numbers.is_far[self._positions[name]])
+        return NumberSums(float(sums.means[at]), int(sums.nonzero[at]), int(sums.missing[at]), bool(sums.is_far[at]))
 
     def widths(self, name: str) -> list[int]:
         return sorted(self._sums["vectors"][name]["widths"])
@@ -128,7 +134,7 @@ def build_design(plan: Plan, counts: Counts, min_count: int, sample: list[Rows])
                 factors[wanted] = _factor(wanted, counts, min_count, sample)
         groups[term] = Group(":".join(wanted.name for wanted in term), tuple(factors[wanted] for wanted in term))
         for wanted in term:
-            if isinstance(factors[wanted], Number | Spline) and counts.number(wanted.input.name)[2]:
+            if isinstance(factors[wanted], Number | Spline) and counts.number(wanted.input.name).missing:
                 groups.setdefault((wanted.input,), Group(wanted.name, (Missing(wanted.input),)))
     if (terms := sum(prod(group.shape) for group in groups.values())) > MOST_TERMS:
         widest = max(groups.values(), key=lambda group: prod(group.shape))
@@ -154,7 +160,7 @@ def center_and_support(design: Design, counts: Counts) -> tuple[np.ndarray, np.n
             shares = np.outer(shares, _nonzero_shares(factor, counts)).ravel()
         support[span] *= shares
         means = [factor.mean for factor in group.factors if isinstance(factor, Number)]
-        if len(means) == len(group.factors) and all(counts.is_far(each.input.name) for each in group.factors):
+        if len(means) == len(group.factors) and all(counts.number(each.input.name).is_far for each in group.factors):
             center[span] = prod(means)
     return center, support
 
@@ -162,8 +168,9 @@ def center_and_support(design: Design, counts: Counts) -> tuple[np.ndarray, np.n
 def _nonzero_shares(factor: Factor, counts: Counts) -> np.ndarray:
     if isinstance(factor, Category | Bins):
         return np.append(factor.shares, 0)
-    _, nonzero, missing = counts.number(factor.input.name)
-    return np.full(factor.size, {Number: nonzero, Missing: missing}.get(type(factor), counts.rows) / counts.rows)
+    sums = counts.number(factor.input.name)
+    rows = {Number: sums.nonzero, Missing: sums.missing}.get(type(factor), counts.rows)
+    return np.full(factor.size, rows / counts.rows)
 
 
 def _factor(wanted: Wanted, counts: Counts, min_count: int, sample: list[Rows]) -> Factor:
@@ -175,7 +182,7 @@ def _factor(wanted: Wanted, counts: Counts, min_count: int, sample: list[Rows]) 
         if len(widths) > 1 and not source.open_width:
             raise DataError(f"Column {source.column!r} has vectors of lengths {widths[0]} and {widths[-1]}.")
         return Vector(source, sums.means, tuple(np.flatnonzero(sums.missing).tolist()))
-    mean, _, missing = counts.number(source.name)
+    mean, _, missing, _ = counts.number(source.name)
     if not (wanted.spline or wanted.bins):
         return Number(source, mean)
 

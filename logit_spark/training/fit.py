@@ -11,7 +11,7 @@ from logit_spark.io.sources import read_table
 from logit_spark.model.record import Finding, Note, Record
 from logit_spark.optim.minimise import Solution
 from logit_spark.options import Options
-from logit_spark.scoring.evaluation import assess
+from logit_spark.scoring.assessment import assess
 from logit_spark.training import defaults
 from logit_spark.training.checkpoint import Checkpoint
 from logit_spark.training.estimates import from_model
@@ -28,7 +28,7 @@ from logit_spark.training.tuning import cross_validate
 
 log = logging.getLogger("logit_spark")
 
-_MOST_SEPARATION_ROUNDS = 5
+_MOST_SEPARATION_ROUNDS = 4
 _DIAGNOSIS_TOL = 1e-10
 """Solved more finely than this, a separating direction is lost in rounding."""
 
@@ -150,30 +150,36 @@ class _Fit:
         self, problem: Problem, guess: np.ndarray | None, is_diagnosed: bool, exact: bool
     ) -> tuple[Problem, Solution, float]:
         """Solve, steady whatever combination turns out to separate, and solve again. Also gives the null loss."""
-        training, pilot, tol = self.training, self.solver.pilot, self.options.tol
-        is_searched = (
-            is_diagnosed and self.is_logistic and not self.options.firth and defaults.may_separate(problem).any()
-        )
-        is_too_fine = is_searched and tol is not None and tol < _DIAGNOSIS_TOL
-        # With an offset the null model must be fitted too. It rides the same passes.
-        nulls = [problem.only(np.arange(training.design.width) == 0)] * bool(training.plan.roles.offset)
-        for remaining in reversed(range(_MOST_SEPARATION_ROUNDS)):
-            starts = [pilot.start(problem, guess, exact=exact), *(Start(pilot.null_point(each)) for each in nulls)]
-            solution, *null = self.solver.solve(
-                [problem, *nulls], starts, exact=exact, tol=_DIAGNOSIS_TOL if is_too_fine else tol
-            )
-            if not (is_searched and remaining):
-                break
-            members = defaults.separated_together(training, self.terms, problem, solution)
+        options = self.options
+        is_searched = is_diagnosed and self.is_logistic and not options.firth and defaults.may_separate(problem).any()
+        is_too_fine = is_searched and options.tol is not None and options.tol < _DIAGNOSIS_TOL
+        tol = _DIAGNOSIS_TOL if is_too_fine else options.tol
+
+        solution, null_loss = self._solve_once(problem, guess, exact, tol)
+        for round_number in range(1, _MOST_SEPARATION_ROUNDS + 1) if is_searched else ():
+            members = defaults.separated_together(self.training, self.terms, problem, solution)
             if not members.any():
                 break
-            # The last round leaves nothing to chance.
-            members = members if remaining > 1 else defaults.may_separate(problem)
-            problem, guess = defaults.with_separation_prior(problem, self.terms, members), None
+            if round_number == _MOST_SEPARATION_ROUNDS:  # The last leaves nothing to chance.
+                members = defaults.may_separate(problem)
+            problem = defaults.with_separation_prior(problem, self.terms, members)
+            solution, null_loss = self._solve_once(problem, None, exact, tol)
         if is_too_fine and solution.converged:
             start = Start(problem.spread(solution.point), solution.curvature)
-            solution = self.solver.solve([problem], [start], exact=exact, tol=tol)[0].after(solution)
-        return problem, solution, self._mean_loss(nulls[0], null[0]) if nulls else self._null_loss(problem)
+            solution = self.solver.solve([problem], [start], exact=exact, tol=options.tol)[0].after(solution)
+        return problem, solution, null_loss
+
+    def _solve_once(
+        self, problem: Problem, guess: np.ndarray | None, exact: bool, tol: float | None
+    ) -> tuple[Solution, float]:
+        solver, start = self.solver, self.solver.pilot.start(problem, guess, exact=exact)
+        if not self.training.plan.roles.offset:
+            return solver.solve([problem], [start], exact=exact, tol=tol)[0], self._null_loss(problem)
+        # With an offset the null model must be fitted too. It rides the same passes.
+        null = problem.only(np.arange(self.training.design.width) == 0)
+        starts = [start, Start(solver.pilot.null_point(null))]
+        solution, null_solution = solver.solve([problem, null], starts, exact=exact, tol=tol)
+        return solution, self._mean_loss(null, null_solution)
 
     def _mean_loss(self, problem: Problem, solution: Solution) -> float:
         if self.options.firth:

@@ -40,7 +40,7 @@ def infer(training: Training, problem: Problem, solution: Solution, notes: np.nd
         return Inference(findings=[Finding("errors", "The Hessian is singular, so there are no standard errors.")])
 
     coefficients = problem.spread(solution.point)
-    covariance = _sandwich(training, problem, coefficients, varies, bread, options, result)
+    covariance, result.statistics = _covariance(training, problem, coefficients, varies, bread, options)
     outputs, columns = np.nonzero(varies)
     variances = covariance.diagonal().copy()
     if training.encoder.center is not None:
@@ -71,45 +71,58 @@ def infer(training: Training, problem: Problem, solution: Solution, notes: np.nd
         inflation = formulas.variance_inflation(curvature.block, bread.diagonal() * weight, has_intercept)
         result.tables["variance_inflation"] = {"term": list(names[columns[shown]]), "vif": inflation[shown].tolist()}
     if shown.any() and training.encoder.class_weights is None:
-        bends = solution.last.details.bends.reshape(len(notes), -1) / weight
-        bend_slope = solution.last.details.bend_slope
-        if len(notes) == 1:
-            effects = formulas.marginal_effects(estimates, covariance, bends[0, 0], bend_slope[columns] / weight)
-            index, figures = {"term": list(names[columns[shown]])}, [each[shown] for each in effects]
-        else:
-            kept = np.unique(columns[shown])
-            classes = [value for value in training.encoder.label.values for _ in kept]
-            index = {"class": classes, "term": list(names[kept]) * len(notes)}
-            figures = [(bends @ coefficients[:, kept]).ravel(), np.full(len(classes), np.nan)]
-        result.tables["marginal_effects"] = index | {k: v.tolist() for k, v in wald_figures(*figures).items()}
+        result.tables["marginal_effects"] = _marginal_effects(training, problem, solution, varies, covariance, shown)
     return result
 
 
-def _sandwich(
+def _marginal_effects(
+    training: Training,
+    problem: Problem,
+    solution: Solution,
+    varies: np.ndarray,
+    covariance: np.ndarray,
+    shown: np.ndarray,
+) -> dict[str, list]:
+    """`covariance` and `shown` are of the coefficients that vary. With more than two classes there are no errors."""
+    coefficients, sums, weight = problem.spread(solution.point), solution.last.details, problem.profile.weight
+    names, columns = np.array(training.design.terms(), object), np.nonzero(varies)[1]
+    bends = sums.bends.reshape(len(varies), -1) / weight
+    if len(varies) == 1:
+        bend_slope = sums.bend_slope[columns] / weight
+        effects = formulas.marginal_effects(coefficients[varies], covariance, bends[0, 0], bend_slope)
+        index, figures = {"term": list(names[columns[shown]])}, [each[shown] for each in effects]
+    else:
+        kept = np.unique(columns[shown])
+        classes = [value for value in training.encoder.label.values for _ in kept]
+        index = {"class": classes, "term": list(names[kept]) * len(varies)}
+        figures = [(bends @ coefficients[:, kept]).ravel(), np.full(len(classes), np.nan)]
+    return index | {name: values.tolist() for name, values in wald_figures(*figures).items()}
+
+
+def _covariance(
     training: Training,
     problem: Problem,
     coefficients: np.ndarray,
     varies: np.ndarray,
     bread: np.ndarray,
     options: Options,
-    result: Inference,
-) -> np.ndarray:
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Also the statistics that say which kind it is."""
     # Class weights are not counts of rows, so classical errors would be wrong.
     is_robust = options.cov_type == "robust" or options.class_weight is not None
-    result.statistics["cov_type"] = "clustered" if options.cluster else "robust" if is_robust else "classical"
     if not (is_robust or options.cluster):
-        return bread
+        return bread, {"cov_type": "classical"}
     outputs, columns = problem.outputs, problem.columns
     products = ScoreProducts(training.encoder, problem.loss, coefficients, outputs, columns, bool(options.cluster))
     sums = training.engine.run(products, "robust errors", size=8 * packed_size(problem.size))
     kept = varies[np.ix_(np.array(outputs), columns)].ravel()
     covariance = bread @ unpack_symmetric(sums["meat"], problem.size)[np.ix_(kept, kept)] @ bread
     if not options.cluster:
-        return covariance
+        return covariance, {"cov_type": "robust"}
     if sums["clusters"] < 2:
         raise DataError(f"Clustered errors need at least two clusters, and {options.cluster!r} has one value.")
-    result.statistics["clusters"] = sums["clusters"]
-    return covariance * formulas.cluster_correction(sums["clusters"], problem.profile.rows, len(bread))
+    correction = formulas.cluster_correction(sums["clusters"], problem.profile.rows, len(bread))
+    return covariance * correction, {"cov_type": "clustered", "clusters": sums["clusters"]}
 
 
 def _wald_tests(

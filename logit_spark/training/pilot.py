@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logit_spark.engine.engines import ThinnedEngine
+from logit_spark.kernels.losses import Hinge, SquaredHinge
 from logit_spark.optim.curvature import Curvature
 from logit_spark.optim.minimise import Request, Settings
 from logit_spark.training.hessians import Hessians
@@ -46,7 +47,9 @@ class Pilot:
         is_short = self.training.sample_rows < _FEWEST_ROWS * problem.size and len(head) == len(problem.columns)
         step = problem.profile.rows // (_ENOUGH_ROWS * problem.size)
         if is_short and step > 1:
-            return self._from_more_rows(problem, self._from_sample(problem, point, head, move=False), step)
+            # A hinge must move all the same: at the null point, a large class lies where the loss is flat.
+            move = guess is None and isinstance(problem.loss, Hinge | SquaredHinge)
+            return self._from_more_rows(problem, self._from_sample(problem, point, head, move=move), step)
         return self._from_sample(problem, point, head, move=guess is None)
 
     def starts_along(self, path: Sequence[Problem]) -> list[Start]:

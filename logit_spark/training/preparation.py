@@ -12,7 +12,7 @@ from logit_spark.engine.engines import DriverEngine, Engine
 from logit_spark.engine.opening import Layout, Opened, open_table
 from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, LabelError, OptionError
-from logit_spark.features.design import Design
+from logit_spark.features.design import INTERCEPT, Design
 from logit_spark.features.label import Label, describe_counts, label_key, resolve_label
 from logit_spark.features.reader import Reader, tallied
 from logit_spark.kernels.sums import Sums
@@ -90,7 +90,10 @@ def _settle_columns(plan: Plan, reader: Reader, sums: Sums, options: Options) ->
     """The plan without its identifiers, and whether the table must be read again under it."""
     missing = tallied(sums["account"], "missing")
     if "label rows" not in sums:
-        raise DataError(f"There are no rows to fit{why_rows_went(sums, reader) or ': the table is empty'}.")
+        why = _why_rows_went(sums, reader)
+        raise DataError(
+            f"There are no rows to fit (of {why})." if why else "There are no rows to fit: the table is empty."
+        )
     counts = Counts(sums, reader.inputs)
     identifiers = encoding.identifiers(plan, counts)
     plan = plan.without(identifiers)
@@ -106,13 +109,13 @@ def _settle_columns(plan: Plan, reader: Reader, sums: Sums, options: Options) ->
     return plan, dropped_rows_for_nothing or not all(counts.levels[each.name].is_whole for each in categories)
 
 
-def why_rows_went(sums: Sums, reader: Reader) -> str:
+def _why_rows_went(sums: Sums, reader: Reader) -> str:
     reasons = [f"{rows:,} had {why}" for why, rows in tallied(sums["account"], "left out").items()]
     if reader.missing == "drop" and (missing := tallied(sums["account"], "missing")):
         reasons.append(f"most of those in {max(missing, key=missing.__getitem__)!r}")
     if held_out := sums["account"]["held out"]:
         reasons.append(f"{held_out:,} were held out")
-    return f" (of {sums['account']['read']:,} rows, {', '.join(reasons)})" if reasons else ""
+    return f"{sums['account']['read']:,} rows, {', '.join(reasons)}" if reasons else ""
 
 
 def _survey(table: Table, plan: Plan, counts: Counts, opened: Opened, options: Options, plain: bool) -> Training:
@@ -146,7 +149,8 @@ def _survey(table: Table, plan: Plan, counts: Counts, opened: Opened, options: O
 
     if size >= counts.rows and options.sample_rows != 0:
         engine = sample
-    if not plan.has_intercept or "(Intercept)" in str(options.bounds):
+    bounded = [key[1] if isinstance(key, tuple) else key for key in options.bounds or ()]
+    if not plan.has_intercept or INTERCEPT in bounded:
         encoder = replace(encoder, center=None)  # Centring moves the intercept, so it must be free to move.
     return Training(
         plan=plan,
@@ -192,7 +196,8 @@ def _label(plan: Plan, sums: Sums, options: Options, plain: bool) -> Label:
             plan.roles.label, plan.label_type, sums["label rows"], options.positive, options.negative, multinomial
         )
     except LabelError as error:
-        error.args = (f"{error}{why_rows_went(sums, plan.roles).replace('(of', '(Of')}",)
+        if why := _why_rows_went(sums, plan.roles):
+            error.args = (f"{error} (Of {why})",)
         raise
     if not multinomial:
         log.info("The positive class of %s is %r.", label.input.name, label.values[1])

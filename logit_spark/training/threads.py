@@ -12,20 +12,22 @@ from threading import Lock
 from threadpoolctl import ThreadpoolController
 
 _controller = cache(ThreadpoolController)
-_lock, _limits, _fits = Lock(), ExitStack(), list[None]()
+_lock, _limits = Lock(), ExitStack()
+_fits = 0
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """The limit is the whole process's, so of fits that run at once the first sets it and the last lifts it."""
+    global _fits
     with _lock:
         if not _fits:
             _limits.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _fits.append(None)
+        _fits += 1
     try:
         yield
     finally:
         with _lock:
-            _fits.pop()
+            _fits -= 1
             if not _fits:
                 _limits.close()

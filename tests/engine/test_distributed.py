@@ -254,6 +254,19 @@ def test_a_sample_with_few_rows_a_term_gets_its_curvature_from_more_of_them(spar
     np.testing.assert_allclose(model.coefficients.estimate, reference.fit(x, y), atol=1e-6)
 
 
+def test_such_a_sample_still_gives_a_hinge_its_start(spark):
+    from sklearn.svm import LinearSVC
+
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((8000, 40))
+    y = (rng.logistic(size=8000) < 0.3 * x[:, 0] - 4).astype(int)
+    frame = spark.createDataFrame(pd.DataFrame(x).add_prefix("x").assign(y=y))
+    model = logit_spark.fit(frame, label="y", loss="squared_hinge", reg_param=0.01, standardize=False, sample_rows=300)
+    peer = LinearSVC(C=1 / (0.01 * 8000), dual=False, intercept_scaling=1000, tol=1e-10).fit(x, y)
+    np.testing.assert_allclose(model.coefficients.estimate[1:], peer.coef_[0], atol=1e-5)
+    assert model.convergence.passes <= 10
+
+
 @core
 def test_a_table_of_some_megabytes_reaches_the_driver_in_one_pass(spark):
     frame = spark.range(0, 60_000, 1, 2).selectExpr(*(f"randn({n}) as x{n}" for n in range(20)), "rand(99) < 0.3 as y")
