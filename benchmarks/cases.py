@@ -21,6 +21,7 @@ from benchmarks import peers, tables
 from benchmarks.bench import Bench
 from logit_spark import ml
 from logit_spark.engine.transfer import vector_fields
+from logit_spark.features.columns import VECTOR
 
 RIDGE = 1e-5
 
@@ -54,7 +55,7 @@ def to_python(frame):
 
     by_type = {kind: [name for name, its in frame.dtypes if its == kind] for _, kind in frame.dtypes}
     if "vector" in by_type:
-        packed = frame.select(vector_fields(frame.features).alias("features"), "label")
+        packed = frame.select("label", *vector_fields(frame.features)).toDF("label", *(each.name for each in VECTOR))
     else:
         packed = frame.selectExpr(*(f"array({', '.join(names)}) as {kind}s" for kind, names in by_type.items()))
     packed.coalesce(frame.sparkSession.sparkContext.defaultParallelism).mapInArrow(drop, "id long").collect()

@@ -42,6 +42,7 @@ class SparkEngine(Engine):
         self._token = uuid.uuid4().hex
         self._staged: DataFrame | None = None
         self._handles: list[Handle] = []
+        self._handle_rows: DataFrame
         self._fingerprint: tuple[int, int] | None = None
         self._restagings = 0
         self._progress = tqdm(desc="logit_spark", unit=" passes", delay=3, leave=False)
@@ -64,6 +65,7 @@ class SparkEngine(Engine):
             else:
                 sums = self._total_of_first(results)
         self._check(sums)
+        self._handle_rows = results.where("handle is not null").select("slot", "handle")
         if self._staged is not None and not all(handle.file for handle in self._handles):
             log.warning("An executor's local disk did not take the staged rows, so each pass reads the source.")
             self._unstage()
@@ -108,16 +110,12 @@ class SparkEngine(Engine):
         pieces = results.where("handle is null").drop("handle").replace(worker.ATTACHED, "", ["shard"])
         return tree.total(pieces, self.partitions, max(handle.result_bytes for handle in self._handles), self._depth)
 
-    def _handle_rows(self, condition: str = "true") -> DataFrame:
-        assert self._staged is not None
-        return self._staged.where(f"handle is not null and {condition}").select("handle")
-
     def _read_staged(self, operation: Operation, size: int, held_out: bool) -> Sums | None:
         """None if the staged rows are no longer all there."""
         read, sums = on_workers(partial(worker.read_staged, operation, held_out)), Sums()
-        wanted = "true"
+        handles = self._handle_rows
         for wait in (*_WAITS_FOR_EXECUTOR, None):
-            pieces = self._handle_rows(wanted).mapInPandas(read, tree.SCHEMA)
+            pieces = handles.mapInPandas(read, tree.SCHEMA)
             merge(sums, tree.total(pieces, self.partitions, size, self._depth))
             _raise_errors(sums)
             away = sums.pop("away", None)
@@ -126,7 +124,7 @@ class SparkEngine(Engine):
             # Spark ran these tasks off their executors, which were busy. The files are most likely still there.
             log.info("%d tasks ran away from their staged rows; trying them again.", len(away))
             time.sleep(wait)
-            wanted = f"slot in ({', '.join(map(str, away))})"
+            handles = self._handle_rows.where(f"slot in ({', '.join(map(str, away))})")
         return sums if _fingerprint(sums) == self._fingerprint else None
 
     def _restage(self) -> None:

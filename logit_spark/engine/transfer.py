@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 from logit_spark.engine.sql import source_sql
 from logit_spark.engine.table import Batches, Feed, Table
 from logit_spark.features.arrow import column_at
-from logit_spark.features.columns import Input, is_vector, leaves
+from logit_spark.features.columns import VECTOR, Input, is_vector, leaves
 from logit_spark.features.reader import NUMBERS, Reader
 
 if TYPE_CHECKING:
@@ -30,18 +30,19 @@ def select_inputs(table: Table, inputs: Sequence[Input], where: str | None = Non
     columns = [f"{source_sql(each)} as {name}" for each, name in zip(inputs, names, strict=True)]
     frame = (table.frame.where(where) if where else table.frame).selectExpr(*columns)
     types = {path: field.type for column in table.schema for path, field in leaves(column)}
-    converted = {}
+    converted, vectors = {}, []
     for name, each in zip(names, inputs, strict=True):
         arrow_type = types.get(each.path, pa.null())
         if pa.types.is_decimal(arrow_type) and each.kind == "number":
             converted[name] = col(name).cast("double")
         elif is_vector(arrow_type):
-            converted[name] = vector_fields(col(name))
-    return frame.withColumns(converted) if converted else frame
+            converted |= zip(_field_names(name), vector_fields(col(name)), strict=True)
+            vectors.append(name)
+    return frame.withColumns(converted).drop(*vectors) if converted else frame
 
 
 def partitioned(frame: DataFrame, reader: Reader, partitions: int | None, slots: int | None) -> DataFrame:
-    """About one partition per task slot, since every task costs a tenth of a second in every pass."""
+    """About one partition per task slot, since every task adds some 50 ms to every pass."""
     from pyspark.sql.functions import expr
 
     keys = [reader.column_names[reader.cluster.source]] if reader.cluster else []
@@ -54,12 +55,23 @@ def partitioned(frame: DataFrame, reader: Reader, partitions: int | None, slots:
     return spread.sortWithinPartitions(*map(expr, keys))
 
 
-def vector_fields(vector: Column) -> Column:
-    """An ML vector as a struct. A dense one gets empty indices: Spark 4 writes null lists in quadratic time."""
+def vector_fields(vector: Column) -> list[Column]:
+    """An ML vector's fields, which travel more quickly apart than as a struct."""
     from pyspark.sql.functions import coalesce, expr, unwrap_udt
 
-    fields = unwrap_udt(vector)
-    return fields.withField("indices", coalesce(fields["indices"], expr("cast(array() as array<int>)")))
+    kind, size, indices, values = (unwrap_udt(vector)[field.name] for field in VECTOR)
+    # A dense vector gets empty indices: Spark 4 writes null lists in quadratic time.
+    return [kind, size, coalesce(indices, expr("cast(array() as array<int>)")), values]
+
+
+def vector_of(fields: Iterator[pa.Array]) -> pa.Array:
+    """The next of these arrays, which came from `vector_fields`, as a column of vectors."""
+    arrays = [next(fields).cast(field.type) for field in VECTOR]
+    return pa.StructArray.from_arrays(arrays, fields=list(VECTOR), mask=arrays[0].is_null())
+
+
+def _field_names(vector: str) -> list[str]:
+    return [f"{vector}_{field.name}" for field in VECTOR]
 
 
 def packed(frame: DataFrame, reader: Reader) -> Feed:
@@ -71,21 +83,28 @@ def packed(frame: DataFrame, reader: Reader) -> Feed:
     cluster = reader.cluster and names[reader.cluster.source]  # Rows are yet to be partitioned by it.
     texts = [name for name, kind in types.items() if kind == "string" and name != cluster]
     texts = texts if len(texts) >= _FEWEST_PACKED else []
+    vectors = [name for name in names.values() if name not in types]  # Their fields are there instead.
 
-    alone = [each for each in reader.inputs if each.kind != "number" or not numbers] + reader.roles
-    columns = [name for name in dict.fromkeys(names[each.source] for each in alone) if name not in texts]
+    unpacked = [each for each in reader.inputs if each.kind != "number" or not numbers] + reader.roles
+    columns = sorted({names[each.source] for each in unpacked} - {*texts, *vectors})
+    columns += [field for name in vectors for field in _field_names(name)]
     if numbers:
         columns.append(f"array({', '.join(f'double({name})' for name in numbers)}) as {NUMBERS}")
     if texts:
         columns.append(f"array({', '.join(texts)}) as texts")
-    return Feed(frame.selectExpr(*columns), partial(_with_texts_unpacked, texts) if texts else iter)
+    return Feed(frame.selectExpr(*columns), partial(_unpacked, texts, vectors))
 
 
-def _with_texts_unpacked(texts: list[str], batches: Batches) -> Batches:
+def _unpacked(texts: list[str], vectors: list[str], batches: Batches) -> Batches:
+    """The numbers stay packed: the reader takes them as they are."""
     for batch in batches:
-        *others, lists = batch.columns
-        positions = np.arange(len(batch) * len(texts)).reshape(len(batch), len(texts)).T.copy()
-        yield pa.record_batch([*others, *map(lists.flatten().take, positions)], [*batch.schema.names[:-1], *texts])
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        if texts:
+            positions = np.arange(len(batch) * len(texts)).reshape(len(batch), len(texts)).T.copy()
+            columns |= zip(texts, map(columns.pop("texts").flatten().take, positions), strict=True)
+        for name in vectors:
+            columns[name] = vector_of(map(columns.pop, _field_names(name)))
+        yield pa.RecordBatch.from_pydict(columns)
 
 
 def pick(table: pa.Table | pa.RecordBatch, reader: Reader) -> pa.Table:

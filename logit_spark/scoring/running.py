@@ -15,9 +15,9 @@ from logit_spark.engine.session import plain_errors
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.sql import source_sql
 from logit_spark.engine.table import Batches, Table
-from logit_spark.engine.transfer import select_inputs, vector_fields
+from logit_spark.engine.transfer import select_inputs, vector_fields, vector_of
 from logit_spark.features.arrow import Source, column_at
-from logit_spark.features.columns import VECTOR, Input, is_vector
+from logit_spark.features.columns import Input, is_vector
 from logit_spark.scoring.scorer import Columns
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def _arguments(each: Input, arrow_type: pa.DataType) -> list[Column]:
     sql = source_sql(each)
     match _transport(arrow_type):
         case "fields":
-            return [vector_fields(expr(sql))[field.name] for field in VECTOR]
+            return vector_fields(expr(sql))
         case "instant":
             return [expr(f"string(unix_micros({sql}))")]
         case "text":
@@ -121,8 +121,7 @@ def _run_batches(function: RowFunction, layout: bytes, is_array: bool, batches: 
 
 def _received(how: str, arrays: Iterator[pa.Array]) -> pa.Array:
     if how == "fields":
-        fields = [next(arrays).cast(field.type) for field in VECTOR]
-        return pa.StructArray.from_arrays(fields, fields=list(VECTOR), mask=fields[0].is_null())
+        return vector_of(arrays)
     return next(arrays).cast(pa.int64()).cast(pa.timestamp("us", "UTC")) if how == "instant" else next(arrays)
 
 

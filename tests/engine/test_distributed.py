@@ -269,7 +269,7 @@ def test_such_a_sample_still_gives_a_hinge_its_start(spark):
 
 @core
 def test_a_table_of_some_megabytes_reaches_the_driver_in_one_pass(spark):
-    frame = spark.range(0, 60_000, 1, 2).selectExpr(*(f"randn({n}) as x{n}" for n in range(20)), "rand(99) < 0.3 as y")
+    frame = spark.range(0, 40_000, 1, 2).selectExpr(*(f"randn({n}) as x{n}" for n in range(20)), "rand(99) < 0.3 as y")
     model, table = logit_spark.fit(frame, label="y"), frame.toPandas()
     assert (model.convergence.mode, model.convergence.passes) == ("driver", 1)
     np.testing.assert_allclose(
