@@ -105,9 +105,11 @@ def main_table(bench: Bench, name: str, reg_param: float, everything: bool = Tru
 
 def wide(bench: Bench) -> None:
     path = bench.table("wide")
-    for kind, target, reg_param, standardize in (("raw", 5, RIDGE, False), ("standardised", 3, 1e-2, True)):
+    # MLlib solves the standardised problem more finely than our default does, so there we ask for as much.
+    kinds = ("raw", 5, RIDGE, False, None), ("standardised", 3, 1e-2, True, 5e-10)
+    for kind, target, reg_param, standardize, tol in kinds:
         mllib = theirs(bench, path, reg_param, standardization=standardize)
-        mine = bench.time(partial(ours, path, reg_param, standardize=standardize))
+        mine = bench.time(partial(ours, path, reg_param, standardize=standardize, tol=tol))
         race(bench, f"wide, {kind} penalty", target, path, mine, mllib, reg_param=reg_param, standardize=standardize)
     bench.note(work="wide, peak memory of a worker", megabytes=_worker_megabytes())
     scored = (bench.time(lambda fit=fit: drain(fit.result.model.transform(bench.frame(path)))) for fit in (mine, mllib))

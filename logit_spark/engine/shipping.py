@@ -39,6 +39,7 @@ def on_workers(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         import importlib.util
         import json
         import pickle
+        import re
         import sys
         import zlib
 
@@ -72,6 +73,9 @@ def on_workers(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
             # Spark collects garbage after every task. Searching pandas and SciPy for it would take half of a pass.
             gc.collect()
             gc.freeze()
+        # Before each task, Spark 3.5 has every cached importer of its own archives read their index again.
+        for path in [path for path in sys.path_importer_cache if re.search("pyspark.zip|spark-core", str(path))]:
+            sys.path_importer_cache.pop(path, None)
         yield from task(batches)
 
     return run
