@@ -254,7 +254,7 @@ def shape(bench: Bench, name: str, reg_param: float = 0.0) -> None:
     race(
         bench,
         f"{name}, from a path",
-        10,
+        6.7,  # Within a third of the main tables' target.
         path,
         bench.time(lambda: ours(path, reg_param)),
         theirs(bench, path, reg_param),
