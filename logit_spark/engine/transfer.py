@@ -12,8 +12,8 @@ import pyarrow as pa
 from logit_spark.engine.sql import source_sql
 from logit_spark.engine.table import Batches, Feed, Table
 from logit_spark.features.arrow import column_at
-from logit_spark.features.columns import VECTOR, Input, is_vector, leaves
-from logit_spark.features.reader import NUMBERS, Reader
+from logit_spark.features.columns import VECTOR, Input, fields_by_path, is_vector
+from logit_spark.features.reader import NUMBERS, Reader, batch_names
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
@@ -26,13 +26,13 @@ def select_inputs(table: Table, inputs: Sequence[Input], where: str | None = Non
     """Only these sources, in order and under plain names, because Arrow UDFs send every column, unquoted."""
     from pyspark.sql.functions import col
 
-    names = [f"c{position}" for position in range(len(inputs))]
+    names = batch_names(len(inputs))
     columns = [f"{source_sql(each)} as {name}" for each, name in zip(inputs, names, strict=True)]
     frame = (table.frame.where(where) if where else table.frame).selectExpr(*columns)
-    types = {path: field.type for column in table.schema for path, field in leaves(column)}
+    fields = fields_by_path(table.schema)
     converted, vectors = {}, []
     for name, each in zip(names, inputs, strict=True):
-        arrow_type = types.get(each.path, pa.null())
+        arrow_type = fields[each.path].type if each.path in fields else pa.null()
         if pa.types.is_decimal(arrow_type) and each.kind == "number":
             converted[name] = col(name).cast("double")
         elif is_vector(arrow_type):

@@ -79,6 +79,10 @@ def leaves(field: pa.Field, parents: tuple[str, ...] = ()) -> Iterator[tuple[tup
         yield path, field
 
 
+def fields_by_path(schema: pa.Schema) -> dict[tuple[str, ...], pa.Field]:
+    return {path: field for column in schema for path, field in leaves(column)}
+
+
 def inputs_of(path: tuple[str, ...], field: pa.Field) -> list[Input]:
     """The inputs that a field gives by its type: none if it cannot be a feature."""
     name, arrow_type = ".".join(path), field.type

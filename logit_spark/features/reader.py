@@ -53,7 +53,7 @@ class Reader:
     @cached_property
     def column_names(self) -> dict[Source, str]:
         """What each source is called in a batch."""
-        return {source: f"c{position}" for position, source in enumerate(self.everything)}
+        return dict(zip(self.everything, batch_names(len(self.everything)), strict=True))
 
     @property
     def needs_twins_together(self) -> bool:
@@ -160,6 +160,11 @@ class Reader:
         yield replace(rows[np.flatnonzero(held)], held_out=True)
         if not held.all():
             yield rows[np.flatnonzero(~held)]
+
+
+def batch_names(count: int) -> list[str]:
+    """Names for a batch's columns that need no quoting."""
+    return [f"c{position}" for position in range(count)]
 
 
 def tallied(account: Counter, kind: str) -> dict[str, int]:

@@ -10,7 +10,7 @@ from logit_spark.engine.session import plain_errors
 from logit_spark.engine.sql import bracketed
 from logit_spark.engine.table import Table, arrow_field
 from logit_spark.errors import DataError, OptionError, suggestion
-from logit_spark.features.columns import Input, Kind, inputs_of, is_number, is_text, leaves, type_name
+from logit_spark.features.columns import Input, Kind, fields_by_path, inputs_of, is_number, is_text, type_name
 
 Path = tuple[str, ...]
 
@@ -20,7 +20,7 @@ _LOOKS_LIKE_SQL = re.compile(r"[<>=(*/+]|\b(is|in|not|like|rlike|between|and|or|
 class Columns:
     def __init__(self, table: Table) -> None:
         self._table = table
-        self.fields: dict[Path, pa.Field] = {path: field for column in table.schema for path, field in leaves(column)}
+        self.fields: dict[Path, pa.Field] = fields_by_path(table.schema)
         names = table.schema.names
         if len(set(names)) < len(names):
             repeated = next(name for name in names if names.count(name) > 1)

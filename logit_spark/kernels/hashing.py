@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from logit_spark.kernels.parts import with_values
+
 _CACHED_CELLS = 1 << 20
 
 
@@ -31,7 +33,7 @@ def row_hashes(matrix: np.ndarray | sparse.csr_matrix) -> np.ndarray:
     """A sum over a row's entries, to which a zero adds nothing: so dense and sparse rows agree."""
     factors = _column_factors(matrix.shape[1])
     if isinstance(matrix, sparse.csr_matrix):
-        return sparse.csr_matrix((_folded(matrix.data), matrix.indices, matrix.indptr), matrix.shape) @ factors
+        return with_values(matrix, _folded(matrix.data)) @ factors
     hashes, step = np.zeros(len(matrix), np.uint64), 1 + _CACHED_CELLS // max(len(matrix), 1)
     for start in range(0, matrix.shape[1], step):
         hashes += np.einsum("rc,c->r", _folded(matrix[:, start : start + step]), factors[start : start + step])

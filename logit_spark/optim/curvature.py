@@ -87,7 +87,7 @@ def _cholesky(block: np.ndarray, kept: np.ndarray, scale: np.ndarray) -> np.ndar
 def _conjugated(
     step: np.ndarray, change: np.ndarray, last_step: np.ndarray, last_change: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The pair less its share of the last one, if the loss is nearly quadratic over both (Vlček and Lukšan, 2013).
+    """The pair less its share of the last one, if the loss is nearly quadratic over both.
 
     Whole steps then converge as if each had had an exact line search, which would cost a pass.
     """

@@ -9,7 +9,16 @@ import pyarrow as pa
 
 from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, OptionError, suggestion
-from logit_spark.features.columns import UNSUPPORTED, Input, is_list, is_number, is_text, is_vector, leaves, type_name
+from logit_spark.features.columns import (
+    UNSUPPORTED,
+    Input,
+    fields_by_path,
+    is_list,
+    is_number,
+    is_text,
+    is_vector,
+    type_name,
+)
 from logit_spark.features.factors import Category
 from logit_spark.io.sources import read_table
 from logit_spark.io.tables import kind_of, known_types
@@ -35,7 +44,7 @@ def trained_type(record: Record, each: Input) -> str:
 
 def refuse_unmatchable_levels(record: Record, table: Table) -> None:
     """Levels are matched by their text, and one moment has a different text as a date, a timestamp and text."""
-    fields = _fields_by_path(table)
+    fields = fields_by_path(table.schema)
     for factor in (each for group in record.design.groups for each in group.factors if isinstance(each, Category)):
         source = factor.input
         if source.part or source.path not in fields:
@@ -59,10 +68,6 @@ def _can_match(factor: Category, trained: str, given: str) -> bool:
     return trained == given or any(re.fullmatch(_LEVEL_SPELLINGS[given], level) for level in levels)
 
 
-def _fields_by_path(table: Table) -> dict[tuple[str, ...], pa.Field]:
-    return {path: field for column in table.schema for path, field in leaves(column)}
-
-
 def refuse_clash(columns: Iterable[str], added: Iterable[str], fold: Callable[[str], str] = str.casefold) -> None:
     """SQL does not tell names apart by case."""
     present = {fold(name): name for name in columns}
@@ -76,7 +81,7 @@ def refuse_clash(columns: Iterable[str], added: Iterable[str], fold: Callable[[s
 
 def source_types(table: Table, inputs: Sequence[Input]) -> dict[Input, pa.DataType]:
     """The type of each input that is a column of the table, or an error naming one that is lacking or unusable."""
-    fields = _fields_by_path(table)
+    fields = fields_by_path(table.schema)
     stored = [each for each in inputs if each.path]
     if lacking := list(dict.fromkeys(each.column for each in stored if each.path not in fields)):
         others = f" It also lacks {len(lacking) - 1:,} more." if len(lacking) > 1 else ""

@@ -67,7 +67,8 @@ class Watched:
         pieces = [rows.numbers if in_order else rows.numbers[[rows.positions[name] for name in self._plain]]]
         for name, indices in self.entries.items():
             vectors = rows.vectors[name]
-            picked: Any = vectors.matrix(max([vectors.width, *(index + 1 for index in indices[-1:])]))[:, indices]
+            # A LIBSVM block may be too narrow to have the last of them.
+            picked: Any = vectors.matrix(max(vectors.width, max(indices, default=-1) + 1))[:, indices]
             pieces.append(np.where(vectors.absent, np.nan, (picked.toarray() if sparse.issparse(picked) else picked).T))
         return np.vstack(pieces) if len(pieces) > 1 else pieces[0]
 
