@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from logit_spark.engine.session import plain_errors
-from logit_spark.io.sources import read_table
 from logit_spark.model.record import Record
 from logit_spark.options import LabelOptions, Options, ReadOptions
+from logit_spark.readers.sources import read_table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -89,8 +89,8 @@ class Model(Record):
 
     def save(self, path: str | PathLike, *, overwrite: bool = False) -> None:
         """Write model.json, coefficients.csv, metrics.json and report.html: all of them, or none."""
-        from logit_spark.io.writers import write_folder
         from logit_spark.report.folder import model_files
+        from logit_spark.storage.writers import write_folder
 
         write_folder(path, model_files(self), overwrite=overwrite)
 
@@ -131,8 +131,8 @@ def fit(data: Any, label: str | None = None, **options: Any) -> Model:
 def load(path: str | PathLike) -> Model:
     """Open a saved model. A local one needs no Spark."""
     from logit_spark.errors import ModelFileError
-    from logit_spark.io.writers import read_file
     from logit_spark.model.file import loads
+    from logit_spark.storage.writers import read_file
 
     name = str(path) if str(path).endswith("model.json") else f"{str(path).rstrip('/')}/model.json"
     try:

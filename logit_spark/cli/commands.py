@@ -34,7 +34,7 @@ def _show(as_json: bool, text: object, content: Any) -> None:
 
 
 def _check_output(path: str, kind: Literal["file", "folder"] | None, overwrite: bool, *inputs: Any) -> None:
-    from logit_spark.io.writers import check_output
+    from logit_spark.storage.writers import check_output
 
     check_output(path, overwrite=overwrite, inputs=inputs, kind=kind)
 
@@ -63,7 +63,7 @@ def labels(
     options: Given,
 ) -> None:
     """Add the label as a −1/+1 or 0/1 column."""
-    from logit_spark.io.writers import write_frame
+    from logit_spark.storage.writers import write_frame
 
     if not LabelOptions.of(**options).label:
         raise OptionError("Name the label with --label: a column, or a SQL condition.")
@@ -85,8 +85,8 @@ def train(data: Data, output: str, overwrite: bool, as_json: bool, warm_start_op
     """Fit a model, save it and print its summary."""
     checked = Options.of(**options)
 
-    from logit_spark.io.writers import is_vacant, write_folder
     from logit_spark.report.folder import fit_metrics, model_files
+    from logit_spark.storage.writers import is_vacant, write_folder
 
     _check_output(output, "folder", overwrite, data)
     if checked.checkpoint:
@@ -130,8 +130,8 @@ def score(
     if bool(output) == bool(output_table):
         raise OptionError("Give one of --output and --output-table.")
 
-    from logit_spark.io.writers import write_frame, write_table
     from logit_spark.scoring.transform import score_counts
+    from logit_spark.storage.writers import write_frame, write_table
 
     inputs = [data, model_path]
     if output:
@@ -158,8 +158,8 @@ def evaluate(data: Data, model_path: str, output: str | None, overwrite: bool, a
     """Measure a model on labelled rows, and drift on any rows."""
     LabelOptions.of(**options)
 
-    from logit_spark.io.writers import write_folder
     from logit_spark.report.folder import evaluation_files
+    from logit_spark.storage.writers import write_folder
 
     if output:
         _check_output(output, "folder", overwrite, data, model_path)
@@ -240,7 +240,7 @@ def gate(
     LabelOptions.of(**options)
 
     from logit_spark.cli.promotion import decide
-    from logit_spark.io.writers import write_file
+    from logit_spark.storage.writers import write_file
 
     inputs = [data, candidate, serving]
     for folder in (candidate, serving):

@@ -14,9 +14,9 @@ from logit_spark.features.design import Design
 from logit_spark.features.factors import Coded, Missing, Vector
 from logit_spark.features.reader import Reader
 from logit_spark.features.rows import Rows
-from logit_spark.io.sources import read_table
 from logit_spark.model.record import Note
 from logit_spark.options import Options
+from logit_spark.readers.sources import read_table
 
 MOST_ROWS, MOST_CELLS, MOST_TERMS = 100_000, 20_000_000, 2_000
 """The reference holds a dense matrix on the driver."""

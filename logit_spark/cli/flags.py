@@ -75,7 +75,7 @@ def _take(option: Field, arguments: dict[str, Any]) -> Any:
 
 
 def _read_config(path: str, offered: Collection[str]) -> dict[str, Any]:
-    from logit_spark.io.writers import read_file
+    from logit_spark.storage.writers import read_file
 
     try:
         config = tomllib.loads(read_file(path).decode("utf-8-sig"))

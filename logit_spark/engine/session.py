@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from logit_spark import errors
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 # Set by spark-submit, Spark Connect and Databricks, which each decide where Spark runs.
 _CLUSTER_VARIABLES = ("PYSPARK_GATEWAY_PORT", "SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION")
 _MOST_DRIVER_MEGABYTES = 16_384
+_started: WeakSet[SparkSession] = WeakSet()
+"""The local sessions of our own."""
 
 
 def active_session() -> SparkSession | None:
@@ -34,8 +37,9 @@ def active_session() -> SparkSession | None:
 
 
 def spark_is_given() -> bool:
-    """Whether a session exists or a cluster is named. If not, Spark would be a local one of our own."""
-    return any(name in os.environ for name in _CLUSTER_VARIABLES) or active_session() is not None
+    """Whether the user has a session or names a cluster. If not, Spark is a local one of our own, or would be."""
+    session = active_session()
+    return any(name in os.environ for name in _CLUSTER_VARIABLES) if session is None else session not in _started
 
 
 def spark_session() -> SparkSession:
@@ -44,8 +48,10 @@ def spark_session() -> SparkSession:
         raise errors.SetupError('This needs Spark: install logit_spark with its extra, pip install ".[spark]"')
     from pyspark.sql import SparkSession
 
+    if session := active_session():
+        return session
     if spark_is_given():
-        return active_session() or SparkSession.builder.getOrCreate()
+        return SparkSession.builder.getOrCreate()
     if not shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if os.getenv("JAVA_HOME") else None):
         raise errors.SetupError(
             "Spark needs Java 17, on PATH or at JAVA_HOME: sudo apt-get install openjdk-17-jre-headless "
@@ -58,7 +64,9 @@ def spark_session() -> SparkSession:
         "spark.log.level": "OFF",
         "spark.ui.showConsoleProgress": "false",
     }
-    return SparkSession.builder.config(map=settings).getOrCreate()
+    session = SparkSession.builder.config(map=settings).getOrCreate()
+    _started.add(session)
+    return session
 
 
 def _driver_megabytes() -> int:

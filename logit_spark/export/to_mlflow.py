@@ -16,12 +16,12 @@ from mlflow.types.schema import Array, ColSpec, DataType, Schema
 from logit_spark.export import pyfunc
 from logit_spark.export.inputs import refuse
 from logit_spark.features.columns import Input
-from logit_spark.io.writers import write_folder
 from logit_spark.model.record import Record
 from logit_spark.report.folder import model_files
 from logit_spark.scoring.scorer import Scorer
 from logit_spark.scoring.tables import trained_type
 from logit_spark.scoring.transform import output_names
+from logit_spark.storage.writers import write_folder
 
 # What loading a model and scoring a pandas DataFrame import.
 _REQUIREMENTS = ("numpy", "pandas", "pyarrow", "scipy")

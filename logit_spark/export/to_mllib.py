@@ -18,8 +18,8 @@ from logit_spark.engine.session import is_connect, spark_session
 from logit_spark.errors import OptionError
 from logit_spark.export.inputs import refuse
 from logit_spark.features.factors import Vector
-from logit_spark.io.writers import write_folder
 from logit_spark.model.record import Record
+from logit_spark.storage.writers import write_folder
 
 _CLASS = "org.apache.spark.ml.classification.LogisticRegressionModel"
 _SAVED = StructType(

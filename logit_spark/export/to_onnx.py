@@ -12,12 +12,12 @@ from logit_spark.features.columns import Input
 from logit_spark.features.design import Group
 from logit_spark.features.factors import Bins, Category, Coded, Factor, Missing, Number, Spline, Vector
 from logit_spark.features.rows import MISSING
-from logit_spark.io.writers import write_file
 from logit_spark.model.record import Record
 from logit_spark.scoring.algebra import level_positions, missing_position, spline_pieces
 from logit_spark.scoring.scorer import Scorer
 from logit_spark.scoring.tables import refuse_clash, trained_type
 from logit_spark.scoring.transform import output_names
+from logit_spark.storage.writers import write_file
 
 
 def export(

@@ -12,12 +12,12 @@ from logit_spark.errors import OptionError, suggestion
 from logit_spark.export.inputs import by_number, refuse
 from logit_spark.features.columns import Input
 from logit_spark.features.rows import MISSING
-from logit_spark.io.writers import write_file
 from logit_spark.model.record import Record
 from logit_spark.scoring.algebra import Algebra, double
 from logit_spark.scoring.native import DATE_PARTS
 from logit_spark.scoring.scorer import Scorer
 from logit_spark.scoring.tables import refuse_clash, trained_type
+from logit_spark.storage.writers import write_file
 
 
 def _extracted(utc: str, weekday: str) -> dict[str, str]:

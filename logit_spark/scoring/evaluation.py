@@ -16,10 +16,10 @@ from logit_spark.features.columns import Input
 from logit_spark.features.label import label_key, resolve_label
 from logit_spark.features.reader import tallied
 from logit_spark.features.rows import Rows
-from logit_spark.io.columns import Columns
-from logit_spark.io.sources import read_table
 from logit_spark.model.record import Record
 from logit_spark.options import LabelOptions
+from logit_spark.readers.columns import Columns
+from logit_spark.readers.sources import read_table
 from logit_spark.scoring.measuring import MarginReader, named_classes
 from logit_spark.scoring.native import spark_margin_sql
 from logit_spark.scoring.results import Evaluation

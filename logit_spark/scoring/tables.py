@@ -20,10 +20,10 @@ from logit_spark.features.columns import (
     type_name,
 )
 from logit_spark.features.factors import Category
-from logit_spark.io.sources import read_table
-from logit_spark.io.tables import kind_of, known_types
 from logit_spark.model.record import Record
 from logit_spark.options import ReadOptions
+from logit_spark.readers.sources import read_table
+from logit_spark.readers.tables import kind_of, known_types
 
 _LEVEL_SPELLINGS = {"date": r"\d+-\d\d-\d\d", "timestamp": r"\d+-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}"}
 """What `level_texts` makes of each."""

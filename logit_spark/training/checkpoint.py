@@ -10,9 +10,9 @@ from dataclasses import fields
 import numpy as np
 
 from logit_spark.errors import OptionError
-from logit_spark.io.writers import read_file, write_file
 from logit_spark.kernels.sums import Sums
 from logit_spark.options import Options
+from logit_spark.storage.writers import read_file, write_file
 
 log = logging.getLogger("logit_spark")
 

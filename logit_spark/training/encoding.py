@@ -17,8 +17,8 @@ from logit_spark.features.factors import OTHER, Bins, Category, Factor, Missing,
 from logit_spark.features.label import sort_keys
 from logit_spark.features.reader import tallied
 from logit_spark.features.rows import MISSING, MISSING_HASH, Rows
-from logit_spark.io.cells import Parser
 from logit_spark.kernels.sums import Sums, Tally
+from logit_spark.readers.cells import Parser
 from logit_spark.training.formula import MOST_LEVELS, Wanted
 from logit_spark.training.plan import Plan
 

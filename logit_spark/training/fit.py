@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from logit_spark.errors import ConvergenceError, LimitError, OptionError
-from logit_spark.io.sources import read_table
 from logit_spark.model.record import Finding, Note, Record
 from logit_spark.optim.minimise import Solution
 from logit_spark.options import Options
+from logit_spark.readers.sources import read_table
 from logit_spark.scoring.assessment import assess
 from logit_spark.training import defaults
 from logit_spark.training.checkpoint import Checkpoint

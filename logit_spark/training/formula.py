@@ -9,7 +9,7 @@ from typing import Any
 from logit_spark.engine.sql import quoted
 from logit_spark.errors import OptionError
 from logit_spark.features.columns import Input
-from logit_spark.io.columns import Columns
+from logit_spark.readers.columns import Columns
 
 MOST_LEVELS = 1 << 20
 

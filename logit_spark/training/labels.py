@@ -9,10 +9,10 @@ from logit_spark.engine.session import plain_errors
 from logit_spark.engine.sql import bracketed, quoted
 from logit_spark.errors import DataError, OptionError
 from logit_spark.features.label import label_key, resolve_label
-from logit_spark.io.columns import Columns
-from logit_spark.io.sources import read_table
 from logit_spark.options import LabelOptions
 from logit_spark.passes.census import Census
+from logit_spark.readers.columns import Columns
+from logit_spark.readers.sources import read_table
 from logit_spark.training.plan import plan_label
 
 if TYPE_CHECKING:

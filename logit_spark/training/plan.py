@@ -11,8 +11,8 @@ from logit_spark.errors import OptionError
 from logit_spark.features.columns import Input, is_number, type_name
 from logit_spark.features.label import label_key
 from logit_spark.features.reader import Reader
-from logit_spark.io.columns import Columns, Path
 from logit_spark.options import LabelOptions, Options
+from logit_spark.readers.columns import Columns, Path
 from logit_spark.training import formula as formulas
 from logit_spark.training.formula import Wanted
 

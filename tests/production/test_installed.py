@@ -84,7 +84,7 @@ PAUSING = """
 import sys, time
 sys.path.insert(0, {root!r})
 from logit_spark.cli.main import main
-from logit_spark.io.stores import ArrowStore
+from logit_spark.storage.stores import ArrowStore
 
 def write_and_wait(*arguments, write=ArrowStore.write):
     write(*arguments)

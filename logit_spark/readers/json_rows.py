@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from logit_spark.engine.session import named_job, spark_session
 from logit_spark.errors import DataError
-from logit_spark.io.cells import MISSING, Parser
-from logit_spark.io.column_types import Evidence, Types
-from logit_spark.io.files import Files
-from logit_spark.io.tables import Source, SparkTable, known_types
+from logit_spark.readers.cells import MISSING, Parser
+from logit_spark.readers.column_types import Evidence, Types
+from logit_spark.readers.files import Files
+from logit_spark.readers.tables import Source, SparkTable, known_types
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -7,9 +7,9 @@ import statsmodels.api as sm
 from sklearn.datasets import dump_svmlight_file
 
 import logit_spark
-from logit_spark.io import files
-from logit_spark.io.sources import read_table
 from logit_spark.options import ReadOptions
+from logit_spark.readers import files
+from logit_spark.readers.sources import read_table
 
 
 def expected(features, labels):

@@ -11,11 +11,11 @@ from sklearn.datasets import load_svmlight_file
 
 from logit_spark.errors import DataError
 from logit_spark.features.columns import OPEN_WIDTH
-from logit_spark.io import files, libsvm
-from logit_spark.io.cells import CANDIDATES, MISSING, Parser, parsed
-from logit_spark.io.column_types import examine
-from logit_spark.io.sources import read_table
 from logit_spark.options import ReadOptions
+from logit_spark.readers import files, libsvm
+from logit_spark.readers.cells import CANDIDATES, MISSING, Parser, parsed
+from logit_spark.readers.column_types import examine
+from logit_spark.readers.sources import read_table
 
 seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 finite = st.floats(allow_nan=False, allow_infinity=False)

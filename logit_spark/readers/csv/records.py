@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from logit_spark.errors import DataChangedError, DataError
-from logit_spark.io.lines import LONGEST_LINE, Chunk, is_wide, joined, too_long
+from logit_spark.readers.lines import LONGEST_LINE, Chunk, is_wide, joined, too_long
 
 
 @dataclass(frozen=True)

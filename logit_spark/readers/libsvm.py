@@ -17,9 +17,9 @@ from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches, Feed
 from logit_spark.errors import DataError
 from logit_spark.features.columns import OPEN_WIDTH, VECTOR
-from logit_spark.io.files import Files
-from logit_spark.io.lines import driver_chunk, joined, line_frame, worker_chunks
-from logit_spark.io.tables import DecodedTable, MemoryTable, Source, decoded_frame
+from logit_spark.readers.files import Files
+from logit_spark.readers.lines import driver_chunk, joined, line_frame, worker_chunks
+from logit_spark.readers.tables import DecodedTable, MemoryTable, Source, decoded_frame
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -17,14 +17,14 @@ from logit_spark.engine.table import Batches, Feed
 from logit_spark.errors import DataError
 from logit_spark.features.design import Design
 from logit_spark.features.factors import Category
-from logit_spark.io.cells import MISSING, Parser, parsed
-from logit_spark.io.column_types import Evidence, Types, examine
-from logit_spark.io.files import Files
-from logit_spark.io.lines import Chunk, driver_chunk, heads, is_wide, line_frame, worker_chunks
-from logit_spark.io.records import BrokenRecord, Layout, Splitter, WrongEncoding
-from logit_spark.io.sniffing import SEPARATORS, Sniffer, detect_encoding, encoding_of
-from logit_spark.io.tables import DecodedTable, MemoryTable, Source, known_types, without_dictionaries
 from logit_spark.options import ReadOptions
+from logit_spark.readers.cells import MISSING, Parser, parsed
+from logit_spark.readers.column_types import Evidence, Types, examine
+from logit_spark.readers.csv.records import BrokenRecord, Layout, Splitter, WrongEncoding
+from logit_spark.readers.csv.sniffing import SEPARATORS, Sniffer, detect_encoding, encoding_of
+from logit_spark.readers.files import Files
+from logit_spark.readers.lines import Chunk, driver_chunk, heads, is_wide, line_frame, worker_chunks
+from logit_spark.readers.tables import DecodedTable, MemoryTable, Source, known_types, without_dictionaries
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -10,8 +10,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from logit_spark.errors import OutputError
-from logit_spark.io.files import expand, is_uri, uri_path
-from logit_spark.io.stores import Kind, Store, swapped
+from logit_spark.readers.files import expand, is_uri, uri_path
+from logit_spark.storage.stores import Kind, Store, swapped
 
 MODEL_FILES = frozenset({"model.json", "coefficients.csv", "metrics.json", "report.html"})
 _MANIFEST = "_logit_spark"

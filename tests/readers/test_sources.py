@@ -10,10 +10,10 @@ import pytest
 
 from logit_spark.errors import DataError
 from logit_spark.features.columns import UNSUPPORTED, VECTOR
-from logit_spark.io import files
-from logit_spark.io.sources import read_table
-from logit_spark.io.tables import decoded_frame
 from logit_spark.options import ReadOptions
+from logit_spark.readers import files
+from logit_spark.readers.sources import read_table
+from logit_spark.readers.tables import decoded_frame
 
 
 def read(data, like=None, **options):
@@ -59,7 +59,7 @@ def test_small_files_need_no_spark(tmp_path, t):
     t.to_csv(tmp_path / "t.csv")
     t.to_parquet(tmp_path / "t.parquet")
     program = (
-        "import sys; from logit_spark.io.sources import read_table, ReadOptions\n"
+        "import sys; from logit_spark.readers.sources import read_table, ReadOptions\n"
         "for path in sys.argv[1:]: assert len(read_table(path, ReadOptions()).local(['y'])) == 400\n"
         "assert 'pyspark' not in sys.modules"
     )

@@ -14,15 +14,15 @@ from logit_spark.engine.session import plain_errors, spark_session
 from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, OptionError
 from logit_spark.features.design import Design
-from logit_spark.io.delimited import read_delimited
-from logit_spark.io.files import Files
-from logit_spark.io.json_rows import read_json
-from logit_spark.io.libsvm import looks_like_libsvm, read_libsvm
-from logit_spark.io.lines import heads
-from logit_spark.io.pandas_table import read_pandas
-from logit_spark.io.parquet import ParquetTable
-from logit_spark.io.tables import Source, SparkTable
 from logit_spark.options import ReadOptions
+from logit_spark.readers.csv.table import read_delimited
+from logit_spark.readers.files import Files
+from logit_spark.readers.json_rows import read_json
+from logit_spark.readers.libsvm import looks_like_libsvm, read_libsvm
+from logit_spark.readers.lines import heads
+from logit_spark.readers.pandas_table import read_pandas
+from logit_spark.readers.parquet import ParquetTable
+from logit_spark.readers.tables import Source, SparkTable
 
 log = logging.getLogger("logit_spark")
 

@@ -16,8 +16,8 @@ from logit_spark.engine.session import spark_session
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches
 from logit_spark.errors import DataError, LimitError
-from logit_spark.io.files import File, Files, uri_path
-from logit_spark.io.tables import BATCH_BYTES
+from logit_spark.readers.files import File, Files, uri_path
+from logit_spark.readers.tables import BATCH_BYTES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -20,9 +20,9 @@ from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches, Feed, arrow_field
 from logit_spark.features.columns import OPEN_WIDTH, UNSUPPORTED, leaves
 from logit_spark.features.rows import block_bytes
-from logit_spark.io import files as listing
-from logit_spark.io.files import File, Files
-from logit_spark.io.tables import Source, conformed, decoded_frame, plain_field, without_dictionaries
+from logit_spark.readers import files as listing
+from logit_spark.readers.files import File, Files
+from logit_spark.readers.tables import Source, conformed, decoded_frame, plain_field, without_dictionaries
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

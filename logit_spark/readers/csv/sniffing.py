@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from logit_spark.errors import DataError, OptionError
-from logit_spark.io.cells import MISSING
-from logit_spark.io.lines import is_wide
-from logit_spark.io.records import Dialect, Layout
-from logit_spark.io.tables import distinct_names
 from logit_spark.options import ReadOptions
+from logit_spark.readers.cells import MISSING
+from logit_spark.readers.csv.records import Dialect, Layout
+from logit_spark.readers.lines import is_wide
+from logit_spark.readers.tables import distinct_names
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp932", "gb18030"]

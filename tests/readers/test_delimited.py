@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from logit_spark.errors import DataError, LimitError, OptionError
-from logit_spark.io import files, lines
-from logit_spark.io.sources import read_table
 from logit_spark.options import LabelOptions, ReadOptions
+from logit_spark.readers import files, lines
+from logit_spark.readers.sources import read_table
 
 TABLE = pd.DataFrame(
     {

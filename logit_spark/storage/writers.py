@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from logit_spark.engine.session import is_connect, plain_errors
 from logit_spark.engine.sql import quoted
 from logit_spark.errors import OptionError, OutputError, suggestion
-from logit_spark.io.files import is_on_driver, is_uri
-from logit_spark.io.outputs import MODEL_FILES, Output, input_names, write_manifest
-from logit_spark.io.stores import Kind, Store, hadoop_store, open_store
+from logit_spark.readers.files import is_on_driver, is_uri
+from logit_spark.storage.outputs import MODEL_FILES, Output, input_names, write_manifest
+from logit_spark.storage.stores import Kind, Store, hadoop_store, open_store
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

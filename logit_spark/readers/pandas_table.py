@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from logit_spark.features.columns import VECTOR
-from logit_spark.io.cells import MISSING, cleaned, parsed, without_sentinels
-from logit_spark.io.column_types import TEXT, Types, examine
-from logit_spark.io.tables import MemoryTable, conformed, distinct_names, known_types, plain_field, unsupported
+from logit_spark.readers.cells import MISSING, cleaned, parsed, without_sentinels
+from logit_spark.readers.column_types import TEXT, Types, examine
+from logit_spark.readers.tables import MemoryTable, conformed, distinct_names, known_types, plain_field, unsupported
 
 _NOT_CONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _DAY = 86_400_000_000  # In microseconds, the unit that `plain_field` gives every timestamp.

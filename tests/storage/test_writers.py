@@ -7,8 +7,8 @@ import pytest
 
 from logit_spark.engine.session import is_connect
 from logit_spark.errors import OutputError
-from logit_spark.io import stores, writers
-from logit_spark.io.writers import check_output, read_file, write_file, write_folder, write_frame, write_table
+from logit_spark.storage import stores, writers
+from logit_spark.storage.writers import check_output, read_file, write_file, write_folder, write_frame, write_table
 
 OLD = {"model.json": b"old", "metrics.json": b"old"}
 NEW = {"model.json": b"new", "metrics.json": b"new"}
@@ -74,7 +74,7 @@ def test_a_failed_write_leaves_the_earlier_output(out):
 def test_a_killed_write_leaves_one_whole_output(out, step, left):
     program = f"""
 import os
-from logit_spark.io import stores, writers
+from logit_spark.storage import stores, writers
 real = stores.ArrowStore.{step}
 stores.ArrowStore.{step} = lambda *arguments: (real(*arguments), os._exit(9))
 writers.write_folder({str(out)!r}, {NEW!r}, overwrite=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from logit_spark.io import files
+from logit_spark.readers import files
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logit_spark.io.cells import CANDIDATES, NAMED_DATE, Parser, cleaned, has_value, plain_cast
+from logit_spark.readers.cells import CANDIDATES, NAMED_DATE, Parser, cleaned, has_value, plain_cast
 
 TEXT = Parser("text")
 _POINT, _COMMA = Parser("number", "."), Parser("number", ",")

@@ -1,0 +1,1 @@
+"""Delimited text: its layout, its records, and the table that they make."""

@@ -1,0 +1,1 @@
+"""Where a path leads, the stores there, and writing to them safely."""

@@ -1,0 +1,98 @@
+"""Storage that only Spark's readers and writers reach, as under Spark Connect."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from logit_spark.engine.session import plain_errors, spark_session
+from logit_spark.errors import DataError
+from logit_spark.storage.paths import ancestors, escaped, without_origin
+from logit_spark.storage.store import Entry, Kind, Store
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+
+def _binary_files(pattern: str) -> DataFrame | None:
+    """The files at or below a glob's matches, or None if it has none."""
+    try:
+        with plain_errors():
+            frame = spark_session().read.format("binaryFile").option("recursiveFileLookup", True).load(pattern)
+            frame.schema  # noqa: B018 (Spark Connect looks for the files only now.)
+    except DataError as error:
+        if "PATH_NOT_FOUND" in str(error):
+            return None
+        raise
+    return frame
+
+
+@cache
+def _resolved(spark: SparkSession, folder: str) -> str:
+    """Spark names a path in full when it finds nothing there."""
+    from pyspark.errors import PySparkException
+
+    absent = uuid.uuid4().hex
+    try:
+        spark.read.format("binaryFile").load(f"{folder}/{absent}").schema  # noqa: B018
+    except PySparkException as error:
+        if named := re.search(f"does not exist: (.*)/{absent}", str(error)):
+            return named[1]
+    return folder
+
+
+class ServerStore(Store):
+    """It sees no hidden file and no empty one, but it can look into a hidden folder."""
+
+    lists_hidden = False
+
+    def qualified(self, path: str) -> str:
+        """With its scheme, host and working folder, where the server tells them."""
+        inner = without_origin(path)
+        start = path.removesuffix(inner) if inner.startswith("/") or inner != path else "."
+        parts = [part for part in inner.split("/") if part not in ("", ".")]
+        full = _resolved(spark_session(), start).split("/")
+        for part in parts:
+            full = full[:-1] if part == ".." else [*full, part]
+        return "/".join(full)
+
+    def kind(self, path: str) -> Kind:
+        if (files := _binary_files(escaped(path))) is None:
+            return None
+        first = files.select("path").first()
+        return "file" if first and without_origin(first.path) == without_origin(path) else "folder"
+
+    def glob(self, pattern: str) -> list[str]:
+        depth = len(ancestors(pattern))
+        return sorted({ancestors(entry.path)[-depth] for entry in self._entries(pattern)})
+
+    def walk(self, path: str) -> list[Entry]:
+        return self._entries(escaped(path))
+
+    def read(self, path: str) -> bytes:
+        if (files := _binary_files(escaped(path))) is None:
+            raise FileNotFoundError(path)
+        return b"".join(row.content for row in files.select("content").collect())
+
+    def existing(self, paths: Sequence[str]) -> list[str]:
+        """One glob asks for them all, and is halved only if some exist."""
+        if not paths:
+            return []
+        origin = paths[0].removesuffix(without_origin(paths[0]))
+        choices = [escaped(without_origin(path)[1:]).replace(",", r"\,") for path in paths]
+        try:
+            found = _binary_files(f"{origin}/{{{','.join(choices)}}}") is not None
+        except Exception as error:  # Each store refuses in its own way.
+            # Databricks refuses to list a Delta table's files, and says why.
+            found = len(paths) > 1 or "DELTA_" in str(error)
+        if not found or len(paths) == 1:
+            return list(paths) if found else []
+        half = len(paths) // 2
+        return self.existing(paths[:half]) + self.existing(paths[half:])
+
+    def _entries(self, pattern: str) -> list[Entry]:
+        files = _binary_files(pattern)
+        return [] if files is None else sorted(Entry(*row) for row in files.select("path", "length").collect())
