@@ -10,7 +10,7 @@ import pandas as pd
 
 from logit_spark.engine.session import plain_errors
 from logit_spark.model.record import Record
-from logit_spark.options import LabelOptions, Options, ReadOptions
+from logit_spark.options import LabelOptions, Options, ReadOptions, RowOptions
 from logit_spark.readers.sources import read_table
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Model(Record):
         """Every row and column of `data`, with margin, probability and prediction."""
         from logit_spark.scoring.transform import transform
 
-        return transform(self, data, ReadOptions.of(**reading), prefix)
+        return transform(self, data, RowOptions.of(**reading), prefix)
 
     def explain(self, data: Any, *, top: int | None = 3, prefix: str = "", **reading: Any) -> Any:
         """Every row and column of `data`, with the columns that contribute most to its margin."""

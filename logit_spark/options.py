@@ -127,13 +127,19 @@ class ReadOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LabelOptions(ReadOptions):
-    """Which rows to use, and how their labels become classes."""
+class RowOptions(ReadOptions):
+    """Which rows to use."""
+
+    where: str | None = _option(None, _text, "A SQL condition that picks the rows to use")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions(RowOptions):
+    """How the rows' labels become classes."""
 
     label: str = _option("", _text, "A column, or a SQL condition such as 'arr_delay > 15'")
     positive: tuple[Any, ...] = _option((), _as_given, "The positive label values", is_list=True)
     negative: tuple[Any, ...] = _option((), _as_given, "The negative label values", is_list=True)
-    where: str | None = _option(None, _text, "A SQL condition that picks the rows to use")
     formulation: str = _option("binary", _choice("binary", "signed"), "binary (0/1) or signed (±1)")
 
 

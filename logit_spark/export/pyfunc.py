@@ -8,7 +8,7 @@ import pandas as pd
 
 from logit_spark.model.file import loads
 from logit_spark.model.record import Record
-from logit_spark.options import ReadOptions
+from logit_spark.options import RowOptions
 from logit_spark.scoring.transform import output_names, transform
 
 _PREFIX = "logit_spark/"  # Keeps the scores clear of an input named margin.
@@ -20,7 +20,7 @@ class Predictor:
 
     def predict(self, rows: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """The margin, probability and prediction of each row."""
-        scored = transform(self.record, rows, ReadOptions(), _PREFIX)
+        scored = transform(self.record, rows, RowOptions(), _PREFIX)
         return scored.iloc[:, rows.shape[1] :].set_axis(list(output_names(self.record)), axis=1)
 
 

@@ -14,7 +14,7 @@ from logit_spark.engine.sql import column_sql, source_sql
 from logit_spark.engine.table import FrameTable, Table, arrow_field
 from logit_spark.features.columns import Input
 from logit_spark.model.record import Record
-from logit_spark.options import ReadOptions
+from logit_spark.options import RowOptions
 from logit_spark.scoring.native import spark_margin
 from logit_spark.scoring.running import Types, as_column, on_driver
 from logit_spark.scoring.scorer import Scorer
@@ -30,17 +30,18 @@ def output_names(record: Record, prefix: str = "") -> dict[str, str]:
     return {role: prefix + role for role in roles}
 
 
-def transform(record: Record, data: Any, read_options: ReadOptions, prefix: str = "") -> Any:
+def transform(record: Record, data: Any, options: RowOptions, prefix: str = "", *, as_text: bool = False) -> Any:
     """pandas gives pandas. Anything else gives a lazy Spark DataFrame."""
     names = output_names(record, prefix)
-    table = open_for_scoring(record, data, read_options, names.values())
+    table = open_for_scoring(record, data, options, names.values())
     if isinstance(data, pd.DataFrame):
         scores = _pandas_scores(record, table, len(data))
         return with_pandas_columns(data, {name: scores[role] for role, name in names.items()})
     with plain_errors():
         scorer = Scorer.of(record)
         # Two steps, so that the margin is computed once.
-        frame = table.frame.select("*", spark_margin(scorer, spark_types(table, scorer.inputs)).alias(names["margin"]))
+        frame = table.frame.where(options.where) if options.where else table.frame
+        frame = frame.select("*", spark_margin(scorer, spark_types(table, scorer.inputs)).alias(names["margin"]))
         columns = _spark_scores(record, column_sql(names.pop("margin")))
         return frame.select("*", *(columns[role].alias(name) for role, name in names.items()))
 
