@@ -1,5 +1,6 @@
 """The rules for replacing an output: never an input, never someone else's files, and never in part."""
 
+import glob
 import json
 import os
 import posixpath
@@ -10,7 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from logit_spark.errors import OutputError
-from logit_spark.readers.files import expand, is_uri, uri_path
+from logit_spark.storage.paths import disk_path, is_uri, uri_path, without_braces
 from logit_spark.storage.stores import Kind, Store, swapped
 
 MODEL_FILES = frozenset({"model.json", "coefficients.csv", "metrics.json", "report.html"})
@@ -84,7 +85,8 @@ class Output:
             # pyarrow counts the bucket as part of the path.
             paths = [uri_path(read), read.partition("://")[2]]
         else:
-            paths = [read, *map(os.path.realpath, expand(read))]
+            matches = [found for each in without_braces(disk_path(read)) for found in glob.glob(each)]
+            paths = [read, *map(os.path.realpath, matches)]
         parts = place.rstrip("/").split("/")
         return any(
             all(a == b or fnmatchcase(a, b) for a, b in zip(parts, path.rstrip("/").split("/"), strict=False))

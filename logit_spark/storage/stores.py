@@ -14,7 +14,7 @@ from pyarrow import fs
 
 from logit_spark.engine.session import is_connect, spark_is_given, spark_session
 from logit_spark.errors import OutputError
-from logit_spark.readers.files import disk_path, is_uri
+from logit_spark.storage.paths import disk_path, is_uri
 
 Kind = Literal["file", "folder"] | None
 

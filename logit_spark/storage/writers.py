@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from logit_spark.engine.session import is_connect, plain_errors
+from logit_spark.engine.session import is_connect, plain_errors, spark_is_given
 from logit_spark.engine.sql import quoted
 from logit_spark.errors import OptionError, OutputError, suggestion
-from logit_spark.readers.files import is_on_driver, is_uri
 from logit_spark.storage.outputs import MODEL_FILES, Output, input_names, write_manifest
+from logit_spark.storage.paths import is_uri
 from logit_spark.storage.stores import Kind, Store, hadoop_store, open_store
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ def _flattened(frame: DataFrame) -> DataFrame:
 
 def _shared_store(frame: DataFrame, path: str) -> tuple[Store, str, str] | None:
     """A store where the driver sees what Spark writes, the path in it, and what makes that path Spark's."""
-    if is_on_driver(path):
+    if not spark_is_given() and (path.startswith("file:") or not is_uri(path)):
         return *open_store(path), "file:"
     if not is_connect(frame.sparkSession):
         return *hadoop_store(path), ""
