@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from logit_spark.engine.session import spark_session
-from logit_spark.storage.store import Entry, Kind, Store
+from logit_spark.storage.paths import base_name, is_hidden, parent
+from logit_spark.storage.store import Entry, Kind, WritableStore, without_group
 
 _STATUS = re.compile(r"\{path=(.*?); isDirectory=false; length=(\d+);", re.DOTALL)
+_WITH_FOLDERS = ("hdfs", "viewfs", "webhdfs", "swebhdfs")
+_RENAMING_OVER = (*_WITH_FOLDERS, "abfs", "abfss")
+"""Where a file can be seen while it is being written."""
 
 
 @contextmanager
@@ -24,15 +28,17 @@ def _as_os_errors() -> Iterator[None]:
         raise (FileNotFoundError if "FileNotFoundException" in cause else OSError)(cause) from None
 
 
-class HadoopStore(Store):
+class HadoopStore(WritableStore):
     """The file system of one path."""
 
     def __init__(self, path: str) -> None:
         context: Any = spark_session().sparkContext
         self._hadoop = context._jvm.org.apache.hadoop
-        self._jvm, self._path = context._jvm, self._hadoop.fs.Path
+        self._jvm, self._gateway, self._path = context._jvm, context._gateway, self._hadoop.fs.Path
         with _as_os_errors():
             self._system = self._path(path).getFileSystem(context._jsc.hadoopConfiguration())
+        self._scheme = self._system.getUri().getScheme()
+        self.has_folders = self._scheme in _WITH_FOLDERS
 
     def qualified(self, path: str) -> str:
         """With its scheme, host and working folder."""
@@ -52,6 +58,18 @@ class HadoopStore(Store):
     def walk(self, path: str) -> list[Entry]:
         if not self.kind(path):
             return []
+        try:
+            return self._walk_at_once(path)
+        except OSError:
+            if is_hidden(base_name(path)):  # Another run's draft is private, and may go at any moment.
+                return []
+            if self.kind(path) == "file":
+                raise
+        with _as_os_errors():
+            names = sorted(status.getPath().getName() for status in self._system.listStatus(self._path(path)))
+        return [entry for name in names for entry in self.walk(f"{path}/{name}")]
+
+    def _walk_at_once(self, path: str) -> list[Entry]:
         with _as_os_errors():
             statuses = self._hadoop.util.functional.RemoteIterators.toList(
                 self._system.listFiles(self._path(path), True)
@@ -65,3 +83,69 @@ class HadoopStore(Store):
     def read(self, path: str) -> bytes:
         with _as_os_errors(), closing(self._system.open(self._path(path))) as stream:
             return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
+
+    def write(self, path: str, data: bytes) -> None:
+        with _as_os_errors():
+            stream = self._system.create(self._path(path))
+            stream.write(bytearray(data))
+            stream.close()  # Not after a failure: on an object store, closing would publish part of the file.
+
+    def move(self, source: str, target: str) -> None:
+        with _as_os_errors():
+            self._system.mkdirs(self._path(parent(target)))
+            if not self._system.rename(self._path(source), self._path(target)):
+                raise OSError(f"{source} could not be renamed")
+
+    def replace(self, source: str, target: str) -> None:
+        if self._scheme in _RENAMING_OVER:
+            self._rename(source, target, self._hadoop.fs.Options.Rename.OVERWRITE)
+        else:  # An object is put whole, while a rename over it would delete it first.
+            self.write(target, self.read(source))
+            self.delete(source)
+
+    def delete(self, path: str) -> None:
+        with _as_os_errors():
+            if not self._system.delete(self._path(path), True) and self._system.exists(self._path(path)):
+                raise OSError(f"{path} could not be deleted")
+
+    def make_private(self, folder: str) -> None:
+        with _as_os_errors():
+            self._system.mkdirs(self._path(parent(folder)))  # These get the usual mode.
+            self._system.mkdirs(self._path(folder), self._hadoop.fs.permission.FsPermission("700"))
+
+    def copy_access(self, old: str, new: str) -> None:
+        target, permissions = self._path(new), self._hadoop.fs.permission
+        with _as_os_errors():
+            before, now = self._system.getFileStatus(self._path(old)), self._system.getFileStatus(target)
+            mode = before.getPermission().toShort()
+            if before.hasAcl():
+                entries = self._system.getAclStatus(self._path(old)).getEntries()
+                whole = permissions.AclUtil.getAclFromPermAndEntries(before.getPermission(), entries)
+                self._system.setAcl(target, whole)
+            elif now.hasAcl():
+                self._system.removeAcl(target)
+            if now.getGroup() != before.getGroup():
+                try:
+                    with _as_os_errors():
+                        self._system.setOwner(target, None, before.getGroup())
+                except OSError:
+                    mode = without_group(mode)
+            self._system.setPermission(target, permissions.FsPermission(f"{mode:03o}"))
+        if now.getOwner() != before.getOwner():
+            with suppress(OSError), _as_os_errors():  # Only the superuser may give a file away.
+                self._system.setOwner(target, before.getOwner(), None)
+
+    def rename_folder(self, source: str, target: str) -> bool:
+        try:
+            self._rename(source, target, self._hadoop.fs.Options.Rename.NONE)
+        except OSError:
+            return False
+        return True
+
+    def _rename(self, source: str, target: str, option: Any) -> None:
+        """Unlike the plain rename, this can replace a file, and never moves one folder into another."""
+        options = self._gateway.new_array(self._hadoop.fs.Options.Rename, 1)
+        options[0] = option
+        with _as_os_errors():
+            context = self._hadoop.fs.FileContext.getFileContext(self._system.getUri(), self._system.getConf())
+            context.rename(self._path(source), self._path(target), options)

@@ -63,3 +63,23 @@ def without_braces(pattern: str) -> list[str]:
         return [pattern]
     choices = (pattern.replace(braces[0], choice, 1) for choice in braces[1].split(","))
     return [each for choice in choices for each in without_braces(choice)]
+
+
+def parent(path: str) -> str:
+    """The folder that holds a path."""
+    return path.rpartition("/")[0]
+
+
+def base_name(path: str) -> str:
+    """The last part of a path."""
+    return path.rpartition("/")[2]
+
+
+def is_visible(relative: str) -> bool:
+    """Whether a reader of a folder sees this path below it."""
+    return not any(map(is_hidden, relative.split("/")))
+
+
+def table_root(folder: str) -> str:
+    """`scores` for `scores/date=D`: the nearest folder that is no partition."""
+    return next(each for each in ancestors(folder) if "=" not in base_name(each))

@@ -49,3 +49,49 @@ class Store(ABC):
     def for_spark(self, path: str) -> str:
         """The path as Spark's readers and writers take it."""
         return path
+
+
+class WritableStore(Store):
+    """A store whose files this process can write, move and delete. The defaults suit an object store."""
+
+    has_folders = False
+    """Whether folders are real: they have permissions, and are renamed in one step."""
+
+    exchanges = False
+    """Whether `exchange` is worth trying."""
+
+    @abstractmethod
+    def write(self, path: str, data: bytes) -> None:
+        """Write a file, and any folder above it."""
+
+    @abstractmethod
+    def move(self, source: str, target: str) -> None:
+        """Move a file to a new name, and make any folder above that."""
+
+    @abstractmethod
+    def replace(self, source: str, target: str) -> None:
+        """Move a small file over another. A reader gets one or the other, whole."""
+
+    @abstractmethod
+    def delete(self, path: str) -> None:
+        """Delete a file or a whole folder, if it is there."""
+
+    def make_private(self, folder: str) -> None:
+        """Make a new folder that no other user can enter."""
+
+    def copy_access(self, old: str, new: str) -> None:
+        """Give `new` the mode, group, owner and ACL of `old`. Where one cannot be given, access is narrower."""
+
+    def rename_folder(self, source: str, target: str) -> bool:
+        """Rename a folder in one step, if the store can and no output is there."""
+        return False
+
+    def exchange(self, one: str, other: str) -> bool:
+        """Exchange two folders in one step, if the store can."""
+        return False
+
+
+def without_group(mode: int) -> int:
+    """The mode for a file that has lost its group. That group's members now count as others."""
+    others = mode & (mode >> 3) & 0o7
+    return mode & ~0o2077 | others
