@@ -6,7 +6,7 @@ FLOORS := pyspark==3.5.0 numpy==1.23.5 pandas==1.5.3 pyarrow==14.0.1 scipy==1.11
 # Other test files may import packages that the floor environment cannot have.
 CORE = -m "core and not slow" $(shell grep -rl --include='test_*.py' mark.core tests)
 
-.PHONY: demo test test-slow test-connect test-floor bench lint lock setup java
+.PHONY: demo test test-slow test-connect test-floor stores bench lint lock setup java
 
 demo: java setup
 	$(BIN)/python examples/flights.py
@@ -22,6 +22,9 @@ test-connect: java setup
 
 test-floor: java .venv-floor/.installed
 	.venv-floor/bin/pytest $(CORE) $(ARGS)
+
+stores: java setup
+	$(BIN)/python -m tests.stores.servers
 
 bench: java setup
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,10 +1,13 @@
 import os
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
+
+from tests.cluster.processes import free_port
 
 
 @pytest.fixture(scope="session")
@@ -27,9 +30,19 @@ def spark(tmp_path_factory):
         }
     )
     connect = os.getenv("LOGIT_SPARK_TEST_CONNECT")
-    session = (builder.remote("local[2]") if connect else builder.master("local[2]")).getOrCreate()
+    session = connect_session(builder) if connect else builder.master("local[2]").getOrCreate()
     yield session
     session.stop()
+
+
+def connect_session(builder):
+    """On a free port, so that two runs can share a machine. Spark's client has no setting for a local server's."""
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+
+    port = free_port()
+    binding = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.connect.grpc.binding.port": port}
+    with mock.patch.object(DefaultChannelBuilder, "default_port", return_value=port):
+        return builder.config(map=binding).remote("local[2]").getOrCreate()
 
 
 @pytest.fixture(scope="session")

@@ -3,29 +3,31 @@
 import multiprocessing
 import os
 import re
-import signal
 import subprocess
 import sys
 import sysconfig
-import time
 import traceback
 import venv
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
 
 import pyspark.sql
 
+from tests.cluster.processes import PATIENCE, serving
+
 ROOT = Path(__file__).parents[2]
 SPARK_HOME = Path(pyspark.__file__).parent
 UNSHARE = ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else [])]
-PATIENCE = 600
-ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "PYSPARK", "SPARK"))}
+JAVA = Path(os.environ["JAVA_HOME"], "bin/java") if os.getenv("JAVA_HOME") else "java"
+_NOT_INHERITED = ("PYTHON", "PYSPARK", "SPARK", "HADOOP", "AWS")
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
 ENVIRONMENT |= {
     "SPARK_HOME": str(SPARK_HOME),
     "SPARK_SCALA_VERSION": next(SPARK_HOME.glob("jars/spark-core_*")).name[11:15],
+    "AWS_EC2_METADATA_DISABLED": "true",
     "SPARK_LOCAL_IP": "127.0.0.1",
     "PYSPARK_DRIVER_PYTHON": sys.executable,
     "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # Many short-lived JVMs share a few cores.
@@ -34,12 +36,8 @@ SETTINGS = {"spark.executor.cores": "1", "spark.executor.memory": "512m", "spark
 SETTINGS |= {"spark.sql.shuffle.partitions": "2", "spark.ui.showConsoleProgress": "false", "spark.log.level": "WARN"}
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "Gave up waiting."
-        time.sleep(0.1)
-    return found
+def as_flags(settings):
+    return [f"--conf={name}={value}" for name, value in settings.items()]
 
 
 def bare_python(folder):
@@ -54,14 +52,14 @@ def bare_python(folder):
     return str(folder / "bin/python")
 
 
-def submit(master, python, job, *arguments, package=ROOT):
+def submit(master, python, job, *arguments, package=ROOT, settings=None, environment=None):
     """Run a script of jobs/, and give its output. Only the driver has the package, unless it is a zip."""
-    settings = SETTINGS | {"spark.pyspark.python": python, "spark.pyspark.driver.python": sys.executable}
-    flags = [f"--conf={name}={value}" for name, value in settings.items()]
+    pythons = {"spark.pyspark.python": python, "spark.pyspark.driver.python": sys.executable}
+    flags = as_flags(SETTINGS | pythons | (settings or {}))
     flags += [f"--py-files={package}"] if package.is_file() else []
     done = subprocess.run(
         [SPARK_HOME / "bin/spark-submit", f"--master={master}", *flags, ROOT / f"jobs/{job}.py", *arguments],
-        env=ENVIRONMENT | ({} if package.is_file() else {"PYTHONPATH": str(package)}),
+        env=ENVIRONMENT | (environment or {}) | ({} if package.is_file() else {"PYTHONPATH": str(package)}),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -94,13 +92,13 @@ class Cluster:
     """Each worker has one core, and a local disk that no other process has mounted."""
 
     def __init__(self, folder, python):
-        self.folder, self.python, self._processes = folder, python, []
+        self.folder, self.python, self._servers = folder, python, ExitStack()
         self.url, self.workers = None, []
 
     def start(self):
         (self.folder / "disk").mkdir()
-        _, log = self._start([], "master.Master", "--host", "127.0.0.1")
-        self.url = wait_for(lambda: re.search(r"master at (spark://\S+:\d+)", log.read_text()))[1]
+        _, log = self._start([], "master.Master", "elected leader", "--host", "127.0.0.1")
+        self.url = re.search(r"master at (spark://\S+:\d+)", log.read_text())[1]
         # Spark speculates only on another host, so the two go by different names.
         self.workers = [self.add_worker("127.0.0.1"), self.add_worker("localhost")]
 
@@ -108,35 +106,28 @@ class Cluster:
         disk = self.folder / "disk"
         script = 'mount -t tmpfs -o size=32m tmpfs "$0" && SPARK_LOCAL_DIRS="$0" exec "$@"'
         flags = ["--host", host, "--cores", "1", "--memory", "1g", "--work-dir", self.folder / "work", self.url]
-        pid, _ = self._start([*UNSHARE, "sh", "-c", script, disk], "worker.Worker", *flags)
+        pid, _ = self._start([*UNSHARE, "sh", "-c", script, disk], "worker.Worker", "Starting Spark worker", *flags)
         return Worker(pid, disk)
 
     def stop(self):
-        for process in self._processes:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+        self._servers.close()
 
-    def _start(self, prefix, role, *flags):
-        log = self.folder / f"{role}.{len(self._processes)}.log"
+    def _start(self, prefix, role, sign, *flags):
+        log = self.folder / f"{role}.{len(list(self.folder.glob('*.log')))}.log"
         command = [SPARK_HOME / "bin/spark-class", f"org.apache.spark.deploy.{role}", "--port", "0"]
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                [*prefix, *command, "--webui-port", "0", *flags],
-                env=ENVIRONMENT,
-                cwd=self.folder,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-        self._processes.append(process)
-        return process.pid, log
+        server = serving([*prefix, *command, "--webui-port", "0", *flags], ENVIRONMENT, log, sign)
+        return self._servers.enter_context(server), log
 
 
 class Driver:
-    """Calls functions of a session. One process can have one session only, and the tests' own has `spark`."""
+    """Calls functions of a session. One process can have one session only, and the tests' own has `spark`.
 
-    def __init__(self, folder, python, settings):
-        self._set_up = folder, python, SETTINGS | settings
+    With `spark.remote` as its only setting, it is a Spark Connect client.
+    """
+
+    def __init__(self, folder, python, settings, environment=None):
+        settings = settings if "spark.remote" in settings else SETTINGS | settings
+        self._set_up = folder, settings, ENVIRONMENT | {"PYSPARK_PYTHON": python} | (environment or {})
         self.restart()
 
     def restart(self):
@@ -151,10 +142,10 @@ class Driver:
         self._pool.shutdown()
 
 
-def _start_session(folder, python, settings):
+def _start_session(folder, settings, environment):
     os.chdir(folder)
     os.environ.clear()
-    os.environ.update(ENVIRONMENT, PYSPARK_PYTHON=python)
+    os.environ.update(environment)
     pyspark.sql.SparkSession.builder.config(map=settings).getOrCreate()
 
 

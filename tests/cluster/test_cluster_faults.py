@@ -12,9 +12,10 @@ import pytest
 from mishaps import DISTRIBUTED, RESTAGING, assert_right, customers, fit_despite, session_state, watching
 from pyspark.sql.functions import udf
 from sklearn.metrics import roc_auc_score
-from standalone import Driver, wait_for
+from standalone import Driver
 
 import logit_spark
+from tests.cluster.processes import wait_for
 
 pytestmark = pytest.mark.slow
 
