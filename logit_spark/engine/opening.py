@@ -17,7 +17,7 @@ from logit_spark.engine.session import plain_errors, task_slots
 from logit_spark.engine.table import Feed, Table
 from logit_spark.engine.transfer import decode_and_pick, packed, partitioned, pick, select_inputs
 from logit_spark.engine.worker import Allowance, Operation, Source, run_over
-from logit_spark.features.arrow import column_at, read_levels
+from logit_spark.features.arrow import column_at, read_groups
 from logit_spark.features.reader import Reader
 from logit_spark.kernels.sums import Sums, merge
 
@@ -79,8 +79,8 @@ def open_table(table: Table, reader: Reader, first: Operation, layout: Layout) -
 def _open_on_driver(table: pa.Table, reader: Reader, first: Operation) -> Opened:
     picked = pick(table, reader)
     if reader.cluster:
-        clusters = read_levels(column_at(table, reader.cluster.source)).codes
-        picked = picked.take(np.argsort(clusters, kind="stable"))
+        clusters, _ = read_groups(column_at(table, reader.cluster.source))
+        picked = picked.take(np.argsort(clusters.codes, kind="stable"))
     account = Counter[object]()
     blocks = list(reader.blocks([picked], account, remember_twins=True))
     sums = run_over(first, blocks, held_out=False)

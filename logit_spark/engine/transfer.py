@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _NUMBER_TYPES = {"double", "float", "bigint", "int", "smallint", "tinyint", "boolean"}
 _FEWEST_PACKED = 4
+_CLUSTER = "composed_cluster"
 
 
 def select_inputs(table: Table, inputs: Sequence[Input], where: str | None = None) -> DataFrame:
@@ -43,16 +44,19 @@ def select_inputs(table: Table, inputs: Sequence[Input], where: str | None = Non
 
 def partitioned(frame: DataFrame, reader: Reader, partitions: int | None, slots: int | None) -> DataFrame:
     """About one partition per task slot, since every task adds some 50 ms to every pass."""
-    from pyspark.sql.functions import expr
+    from pyspark.sql.functions import expr, pandas_udf
 
     keys = [reader.column_names[reader.cluster.source]] if reader.cluster else []
+    if reader.composes_clusters:
+        compose = pandas_udf(lambda names: names.str.normalize("NFC"), "string")  # type: ignore[call-overload]
+        frame, keys = frame.withColumn(_CLUSTER, compose(keys[0])), [_CLUSTER]
     if reader.needs_twins_together:
         keys.append(f"xxhash64({', '.join(frame.columns)})")
     if not keys:
         return frame.repartition(partitions) if partitions else frame.coalesce(slots) if slots else frame
     count = partitions or slots
     spread = frame.repartition(count, expr(keys[0])) if count else frame.repartition(expr(keys[0]))
-    return spread.sortWithinPartitions(*map(expr, keys))
+    return spread.sortWithinPartitions(*map(expr, keys)).drop(_CLUSTER)
 
 
 def vector_fields(vector: Column) -> list[Column]:

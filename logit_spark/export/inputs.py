@@ -1,8 +1,9 @@
 """What the formats share: refusing an input, and levels as numbers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from typing import NoReturn, TypeVar
 
 import numpy as np
@@ -14,6 +15,15 @@ T = TypeVar("T")
 
 def refuse(target: str, what: str, way_out: str = "Choose another format, or fit without it.") -> NoReturn:
     raise OptionError(f"{target} cannot express {what}. {way_out}")
+
+
+def refuse_long_codes(target: str, column: str, values: Iterable[object]) -> None:
+    """For levels or classes that travel as doubles, which would merge long codes with their neighbours."""
+    for text in map(str, values):
+        with suppress(ValueError):  # The pooled level is no number.
+            double = float(text)
+            if Decimal(text) != Decimal(double if text.lstrip("-").isdecimal() else repr(double)):
+                refuse(target, f"the values of {column!r} as doubles, such as {text}", "Choose another format.")
 
 
 def by_number(by_level: Mapping[str, T]) -> dict[float, T]:

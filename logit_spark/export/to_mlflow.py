@@ -14,8 +14,9 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import Array, ColSpec, DataType, Schema
 
 from logit_spark.export import pyfunc
-from logit_spark.export.inputs import refuse
+from logit_spark.export.inputs import refuse, refuse_long_codes
 from logit_spark.features.columns import Input
+from logit_spark.features.factors import Category
 from logit_spark.model.record import Record
 from logit_spark.report.folder import model_files
 from logit_spark.scoring.scorer import Scorer
@@ -74,10 +75,19 @@ def _signature(record: Record) -> ModelSignature:
     inputs = {each.column: _input_type(record, each) for each in Scorer.of(record).inputs}
     if not inputs:
         refuse("An MLflow model", "a model that reads no column", "Its score is a constant.")
+    _refuse_long_codes(record, inputs)
     score = Array(DataType.double) if record.is_multinomial else DataType.double
     types: dict[str, Any] = {"margin": score, "probability": score, "prediction": _LABEL_TYPES[type(record.classes[0])]}
     outputs: list = [ColSpec(types[role], role) for role in output_names(record)]
     return ModelSignature(Schema([ColSpec(kind, column) for column, kind in inputs.items()]), Schema(outputs))
+
+
+def _refuse_long_codes(record: Record, inputs: dict[str, Any]) -> None:
+    for factor in (each for group in record.design.groups for each in group.factors if isinstance(each, Category)):
+        if inputs[factor.input.column] == DataType.double:
+            refuse_long_codes("An MLflow model", factor.input.column, factor.positions())
+    if any(isinstance(value, int) and abs(value) >= 2**63 for value in record.classes):
+        refuse("An MLflow model", f"the values of {record.label.input.name!r} as 64-bit integers", "Shorten them.")
 
 
 def _input_type(record: Record, each: Input) -> Any:

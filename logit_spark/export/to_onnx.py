@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from logit_spark.export.graph import Graph, Tensor
-from logit_spark.export.inputs import by_number, refuse
+from logit_spark.export.inputs import by_number, refuse, refuse_long_codes
 from logit_spark.features.columns import Input
 from logit_spark.features.design import Group
 from logit_spark.features.factors import Bins, Category, Coded, Factor, Missing, Number, Spline, Vector
@@ -67,6 +67,8 @@ class _Builder:
         if record.has_probability:
             graph.output(names["probability"], probability, float, *shape)
         dtype, blank = (object, MISSING) if isinstance(record.classes[0], str) else (float, np.nan)
+        if dtype is float:
+            refuse_long_codes("ONNX", record.label.input.name, record.classes)
         prediction = unscored.choose(len(record.classes), best).pick(np.array([*record.classes, blank], dtype))
         graph.output(names["prediction"], prediction, dtype)
 
@@ -128,8 +130,7 @@ class _Builder:
         if each.part or trained_type(self.record, each) in ("boolean", "integer", "number"):
             x = self.graph.input(each.column, float)
             is_missing, numbered = x.apply("IsNaN"), by_number(positions)
-            if any(float(number) != number for number in numbered):
-                refuse("ONNX", f"the levels of {each.column!r} as doubles", "Make that column text.")
+            refuse_long_codes("ONNX", each.column, positions)
             key = _date_part(is_missing.choose(0.0, x), each.part) if each.part else x
             # The spare key keeps the table from being empty.
             codes = self.graph.positions(key, np.array([np.nan, *numbered]), [unseen, *numbered.values()], unseen)

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from logit_spark.engine.sql import bracketed, column_sql
 from logit_spark.errors import OptionError, suggestion
-from logit_spark.export.inputs import by_number, refuse
+from logit_spark.export.inputs import by_number, refuse, refuse_long_codes
 from logit_spark.features.columns import Input
 from logit_spark.features.rows import MISSING
 from logit_spark.model.record import Record
@@ -109,6 +109,7 @@ class _Query(Algebra):
         elif each.buckets:
             key, branches = f"CRC32(CAST({key} AS BINARY)) % {each.buckets}", by_number(by_level)
         elif kind in ("integer", "number"):
+            refuse_long_codes("SQL", each.column, (level for level in by_level if "." in level))  # Integers are exact.
             key, branches = source, by_number(by_level)
             is_missing += f" OR NOT ABS({self.number(each)}) <= {self.infinity}"
         else:

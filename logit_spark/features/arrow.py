@@ -13,6 +13,7 @@ from scipy import sparse
 
 from logit_spark.errors import DataError
 from logit_spark.features.columns import Input, is_list, is_text, is_vector
+from logit_spark.features.levels import composed_texts, level_texts
 from logit_spark.features.rows import FEW_NUMBERS, MISSING, Levels, Rows, Vectors
 from logit_spark.kernels.hashing import text_hashes
 
@@ -49,7 +50,7 @@ def read_rows(
     for each in inputs:
         if each.kind == "category":
             with _reading(each.column, "a category"):
-                rows.categories[each.name] = read_levels(_date_part(columns[each.source], each), each.buckets)
+                rows.categories[each.name] = read_levels(_date_part(columns[each.source], each), each)
         elif each.kind == "vector":
             with _reading(each.column, "a vector"):
                 rows.vectors[each.name] = _read_vectors(_whole(columns[each.source]), each)
@@ -71,33 +72,40 @@ def read_numbers(column: Column, name: str) -> np.ndarray:
     return np.asarray(_whole(column))
 
 
-def read_levels(column: Column, buckets: int | None = None) -> Levels:
+def read_levels(column: Column, wanted: Input | None = None) -> Levels:
+    """Each spelling is a level here. A model knows which of them are forms of one."""
+    encoded = _encoded(column)
+    values = encoded.dictionary
+    if wanted and wanted.rounds_decimals and types.is_decimal(values.type):
+        values = values.cast(pa.string()).cast(pa.float64())
+    names = level_texts(values)
+    if wanted and wanted.buckets:
+        texts = names.cast(pa.binary()).to_pylist()
+        names = pa.array([None if text is None else zlib.crc32(text) % wanted.buckets for text in texts], pa.int64())
+    return _levels(encoded.indices, names)
+
+
+def read_groups(column: Column) -> tuple[Levels, bool]:
+    """Clusters or fold groups, with the Unicode forms of a name as one, and whether any had to be composed."""
+    encoded = _encoded(column)
+    names = level_texts(encoded.dictionary)
+    merged = composed_texts(names)
+    return _levels(encoded.indices, merged), merged is not names and not merged.equals(names)
+
+
+def _encoded(column: Column) -> pa.DictionaryArray:
     if types.is_null(column.type):
         column = column.cast(pa.string())
-    encoded = _whole(column if types.is_dictionary(column.type) else column.dictionary_encode())
+    return _whole(column if types.is_dictionary(column.type) else column.dictionary_encode())
+
+
+def _levels(indices: pa.Array, names: pa.Array) -> Levels:
     # A null takes one more level. Encoding again then merges levels that turn out to be spelt alike.
-    names = pa.concat_arrays([level_texts(encoded.dictionary), pa.nulls(1, pa.string())])
-    if buckets:
-        texts = names.cast(pa.binary()).to_pylist()
-        names = pa.array([None if text is None else zlib.crc32(text) % buckets for text in texts], pa.int64())
-    merged = names.cast(pa.string()).fill_null(MISSING).dictionary_encode()
+    names = pa.concat_arrays([names.cast(pa.string()), pa.nulls(1, pa.string())])
+    merged = names.fill_null(MISSING).dictionary_encode()
     recode = np.asarray(merged.indices).astype(np.min_scalar_type(len(merged.dictionary)))
-    codes = np.asarray(encoded.indices.cast(pa.int32()).fill_null(len(names) - 1))
+    codes = np.asarray(indices.cast(pa.int32()).fill_null(len(names) - 1))
     return Levels(recode.take(codes), text_hashes(np.asarray(merged.dictionary)), merged.dictionary)
-
-
-def level_texts(values: pa.Array) -> pa.Array:
-    """How values are spelt as levels: 2 and 2.0 alike as `2`, booleans as `true` and `false`, NaN as null."""
-    if types.is_decimal(values.type):
-        values = values.cast(pa.string()).cast(pa.float64())
-    if types.is_timestamp(values.type):
-        values = values.cast(pa.timestamp(values.type.unit)).cast(pa.timestamp("us"), safe=False)
-    if not types.is_floating(values.type):
-        return values.cast(pa.string())
-    numbers = np.asarray(values)
-    whole = (numbers == np.round(numbers)) & (np.abs(numbers) < 2.0**63)
-    integers = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(pa.string())
-    return pc.if_else(pa.array(whole, mask=np.isnan(numbers)), integers, values.cast(pa.string()))
 
 
 def _date_part(column: Column, wanted: Input) -> Column:

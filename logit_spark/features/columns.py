@@ -1,5 +1,6 @@
 """The inputs of a model, and which of them each Arrow type gives."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -46,6 +47,8 @@ class Input:
     buckets: int | None = None
     """A hashed category's level is the CRC-32 of its UTF-8 text, modulo this."""
     open_width: bool = False
+    rounds_decimals: bool = False
+    """Whether a decimal's level is that of the nearest double, as in a model of format version 1."""
 
     @property
     def source(self) -> tuple[str, ...]:
@@ -102,6 +105,11 @@ def inputs_of(path: tuple[str, ...], field: pa.Field) -> list[Input]:
         parts = ["weekday", "month"] + ["hour"] * types.is_timestamp(arrow_type)
         return [Input(f"{name}.{part}", "category", path, part=part) for part in parts]
     return []
+
+
+def level_order(field: pa.Field) -> tuple[str, ...]:
+    """A category's levels in their own order; none if it has no such order."""
+    return tuple(json.loads((field.metadata or {}).get(LEVEL_ORDER, b"[]")))
 
 
 def type_name(field: pa.Field) -> str:

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from logit_spark.errors import DataError
 from logit_spark.features.columns import Input
+from logit_spark.features.levels import composed
 from logit_spark.features.rows import MISSING, Rows, Vectors
 from logit_spark.kernels.hashing import text_hashes
 from logit_spark.kernels.parts import with_values
@@ -94,12 +95,20 @@ class Coded:
 class Category(Coded):
     pooled: tuple[str, ...] = ()
     """The rare values that make up the level `(other)`."""
+    spellings: tuple[str, ...] = ()
+    """Other Unicode forms of the levels and pooled values. Listed, they need no normalising function in SQL."""
+
+    def positions(self) -> dict[str, int]:
+        """The level of every text that the model knows."""
+        positions = {level: position for position, level in enumerate(self.levels)}
+        positions |= dict.fromkeys(self.pooled, positions.get(OTHER, 0))
+        return positions | {text: positions[composed(text)] for text in self.spellings}
 
     @cached_property
     def _lookup(self) -> tuple[np.ndarray, np.ndarray]:
-        other = self.levels.index(OTHER) if self.pooled else 0
-        codes = np.append(np.arange(len(self.levels)), np.full(len(self.pooled), other))
-        hashes = text_hashes(np.array(self.levels + self.pooled, object))
+        positions = self.positions()
+        hashes = text_hashes(np.array(list(positions), object))
+        codes = np.fromiter(positions.values(), np.intp)
         order = np.argsort(hashes)
         return hashes[order], np.append(codes[order], len(self.levels))
 

@@ -10,31 +10,24 @@ import numpy as np
 
 from logit_spark.errors import LabelError, OneClassError
 from logit_spark.features.columns import Input
+from logit_spark.features.levels import composed, exact_number, in_order
 from logit_spark.features.rows import MISSING, Rows
 
 MOST_CLASSES = 1000
 
 _YES, _NO = {"true", "yes", "y", "t"}, {"false", "no", "n", "f"}
-_FROM_TEXT: dict[str, Any] = {"boolean": "true".__eq__, "integer": int, "number": float, "text": str.strip}
+_FROM_TEXT: dict[str, Any] = {"boolean": "true".__eq__, "integer": int, "number": exact_number, "text": str.strip}
 
 
 def label_key(value: Any) -> str:
-    """What a label value is known by: free of case and padding, and with 1, `1` and `1.0` alike. None is ''."""
-    text = str(value).strip().casefold()
+    """What a label value is known by: free of case, padding and Unicode form, with 1 and `1.0` alike. None is ''."""
+    text = composed(composed(str(value)).strip().casefold())
     with suppress(ValueError):
-        return str(int(text))
-    with suppress(ValueError):
-        number = float(text)
+        number = exact_number(text)
+        if isinstance(number, int):
+            return str(number)
         return "" if math.isnan(number) else str(int(number) if number.is_integer() else number)
     return "" if value is None or text == MISSING else text
-
-
-def sort_keys(texts: Sequence[str]) -> list[Any]:
-    """Keys that sort numbers by value, and other texts as a dictionary does."""
-    try:
-        return [(float(text), text) for text in texts]
-    except ValueError:
-        return [(text.casefold(), text) for text in texts]
 
 
 @dataclass(frozen=True)
@@ -68,6 +61,7 @@ def resolve_label(
     positive: Sequence[Any] = (),
     negative: Sequence[Any] = (),
     multinomial: bool = False,
+    own_order: Sequence[str] = (),
 ) -> Label:
     """Decide the classes from the rows of each spelling. `value_type` is boolean, integer, number or text."""
     rows: dict[str, int] = {}
@@ -75,14 +69,17 @@ def resolve_label(
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
         rows[label_key(text)] = rows.get(label_key(text), 0) + counts[text]
         value.setdefault(label_key(text), _FROM_TEXT[value_type](text))
+    has_long_codes = any(isinstance(each, int) and abs(each) > 2**53 for each in value.values())
+    if value_type == "number" and not has_long_codes:
+        value = {key: float(each) for key, each in value.items()}
     found = f"The label {source.name!r} has {describe_counts({value[key]: rows[key] for key in rows})}"
     if len(rows) < 2:
         error = OneClassError(f"{found}: only one class among the rows used, and a fit needs two.")
         (error.value,) = value.values()
         raise error
 
-    keys = [key for _, key in sorted(sort_keys(list(rows)))]
-    groups = [[key] for key in keys] if multinomial else _two_classes(keys, positive, negative, found)
+    keys = in_order(list(rows), [label_key(text) for text in own_order])
+    groups = [[key] for key in keys] if multinomial else _two_classes(keys, positive, negative, bool(own_order), found)
     classes = {key: number for number, group in enumerate(groups) for key in group}
     values = tuple(next(value[key] for key in group if key in value) for group in groups)
     return Label(source, values, classes, bool(positive and negative))
@@ -93,7 +90,9 @@ def describe_counts(counts: Mapping[Any, int], most: int = 10) -> str:
     return ", ".join(shown) + (f" and {len(counts) - most:,} more values" if len(counts) > most else "")
 
 
-def _two_classes(keys: list[str], positive: Sequence[Any], negative: Sequence[Any], found: str) -> list:
+def _two_classes(
+    keys: list[str], positive: Sequence[Any], negative: Sequence[Any], is_ordered: bool, found: str
+) -> list:
     given = [[label_key(each) for each in side] for side in (negative, positive)]
     if set(given[0]) & set(given[1]):
         raise LabelError("A label value cannot be both positive and negative.")
@@ -116,11 +115,13 @@ def _two_classes(keys: list[str], positive: Sequence[Any], negative: Sequence[An
     for no, yes in (keys, keys[::-1]):
         if _is_known_pair(no, yes):
             return [[no], [yes]]
+    if is_ordered:
+        return [[key] for key in keys]
     raise LabelError(f"{found}. Say which is the positive class: add --positive VALUE, or positive=VALUE.")
 
 
 def _is_known_pair(no: str, yes: str) -> bool:
     with suppress(ValueError):
-        return float(yes) > float(no)
+        return exact_number(yes) > exact_number(no)
     negations = {f"{word}{joint}{yes}" for word in ("no", "not", "non") for joint in (" ", "_", "-")}
     return no in negations or (yes in _YES | {"1"} and no in _NO | {"0"})

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from logit_spark.errors import DataError, LabelError
-from logit_spark.features.arrow import Source, read_levels, read_numbers, read_rows, refuse_infinity
+from logit_spark.features.arrow import Source, read_groups, read_levels, read_numbers, read_rows, refuse_infinity
 from logit_spark.features.columns import Input
 from logit_spark.features.label import MOST_CLASSES, describe_counts, label_key
 from logit_spark.features.rows import Levels, Rows, block_bytes
@@ -20,6 +20,9 @@ _BLOCK_ROWS = 1 << 17
 
 NUMBERS = "numbers"
 """A batch may have all the numeric inputs in this one column of lists, in place of a column for each."""
+
+UNCOMPOSED = "uncomposed clusters"
+"""In an account: the blocks in which a cluster's name was not in Unicode's composed form."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Reader:
     offset: Input | None = None
     missing: str = "indicator"
     cluster: Input | None = None
+    composes_clusters: bool = False
+    """Whether Spark must compose the clusters' names to bring their rows together, which is slow."""
     held_out: Input | None = None
     """A condition that holds rows out of the fit."""
     held_out_share: float = 0.0
@@ -69,6 +74,8 @@ class Reader:
             if not len(rows):
                 continue
             budget = rows.block_bytes
+            if self.cluster:
+                rows.cluster = _cluster_hashes(columns[self.cluster.source], self.cluster, account)
             rows.key = _content_hashes(rows)
             yield from self._split(rows, columns, twins, account)
 
@@ -125,15 +132,11 @@ class Reader:
         if self.offset:
             rows.offset = read_numbers(columns[self.offset.source], self.offset.column)
             refuse_infinity(rows.offset, self.offset.column)
-        if self.cluster:
-            if columns[self.cluster.source].null_count:
-                raise DataError(f"The cluster column {self.cluster.column!r} has missing values.")
-            rows.cluster = _value_hashes(read_levels(columns[self.cluster.source]))
         return columns, rows
 
     def _labels(self, column: pa.ChunkedArray) -> Levels:
         assert self.label
-        label = read_levels(column)
+        label = read_levels(column, self.label)
         if len(label.hashes) > MOST_CLASSES + 1:
             counts = pd.Series(np.bincount(label.codes, minlength=len(label.hashes)), label.texts())
             raise LabelError(
@@ -147,7 +150,7 @@ class Reader:
         held = np.zeros(len(rows), bool)
         if self.folds or self.held_out_share:
             assert rows.key is not None
-            ticket = _value_hashes(read_levels(columns[self.group.source])) if self.group else twins(rows.key)
+            ticket = _value_hashes(read_groups(columns[self.group.source])[0]) if self.group else twins(rows.key)
             held = uniform(ticket, 2 * self.seed) < self.held_out_share
             if self.folds:
                 rows.fold = (uniform(ticket, 2 * self.seed + 1) * self.folds).astype(np.uint8)
@@ -212,6 +215,14 @@ def _regroup(batches: Iterable, budget: Callable[[], int]) -> Iterator[pa.Table]
 
 def _value_hashes(levels: Levels) -> np.ndarray:
     return levels.hashes.take(levels.codes)
+
+
+def _cluster_hashes(column: pa.ChunkedArray, cluster: Input, account: Counter) -> np.ndarray:
+    if column.null_count:
+        raise DataError(f"The cluster column {cluster.column!r} has missing values.")
+    clusters, were_composed = read_groups(column)
+    account[UNCOMPOSED] += were_composed
+    return _value_hashes(clusters)
 
 
 def _content_hashes(rows: Rows) -> np.ndarray:

@@ -11,9 +11,10 @@ from logit_spark.features.columns import Input
 from logit_spark.features.design import Design, Group
 from logit_spark.features.factors import Bins, Category, Factor, Missing, Number, Spline, Vector
 from logit_spark.features.label import Label
+from logit_spark.features.levels import composed
 from logit_spark.model.record import Account, Convergence, Finding, Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _FACTORS = {kind.__name__.lower(): kind for kind in (Number, Missing, Spline, Category, Bins, Vector)}
 
@@ -46,13 +47,27 @@ def loads(data: bytes, name: str) -> Record:
     try:
         content = json.loads(data)
         version = content.pop("format_version")
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise ModelFileError(
                 f"{name} has format version {version}, and this release reads up to {FORMAT_VERSION}: upgrade it."
             )
+        if version == 1:
+            _migrate_from_1(content)
         return _record(content)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ModelFileError(f"{name} is damaged, or is not a logit_spark model ({error!r}).") from None
+
+
+def _migrate_from_1(content: dict[str, Any]) -> None:
+    """Version 1 spelt a decimal level as the nearest double, and kept the Unicode form of a label's values.
+
+    Its categories list no other spellings, so each of their levels still matches only itself.
+    """
+    label = content["label"]
+    factors = [factor for group in content["design"]["groups"] for factor in group["factors"]]
+    for each in (label, *factors):
+        each["input"]["rounds_decimals"] = each["input"]["kind"] == "category"
+    label["classes"] = {composed(key): number for key, number in label["classes"].items()}
 
 
 def _record(content: dict[str, Any]) -> Record:

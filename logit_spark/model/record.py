@@ -66,7 +66,7 @@ class Finding:
     """Something that the user should know before trusting the model."""
 
     kind: str
-    """unconverged, separation, redundancy, constant, shrinkage, limit, errors, leak or drift."""
+    """unconverged, separation, redundancy, constant, spelling, shrinkage, limit, errors, leak or drift."""
     message: str
 
 

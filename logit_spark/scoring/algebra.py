@@ -24,9 +24,7 @@ def double(value: SupportsFloat) -> str:
 
 def level_positions(factor: Category) -> dict[str, int]:
     """The coefficient of each value that training saw, but for the missing one."""
-    positions = {level: position for position, level in enumerate(factor.levels)}
-    positions |= dict.fromkeys(factor.pooled, positions.get(OTHER, 0))
-    return {level: position for level, position in positions.items() if level != MISSING}
+    return {level: position for level, position in factor.positions().items() if level != MISSING}
 
 
 def missing_position(factor: Category) -> int:

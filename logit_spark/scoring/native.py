@@ -82,7 +82,7 @@ def _suits_sql(group: Group, input_types: Types) -> bool:
     coded = [factor for factor in group.factors if isinstance(factor, Coded)]
     return (
         len(coded) <= 1
-        and all(each.size + len(each.pooled) <= _MOST_LEVELS for each in coded if isinstance(each, Category))
+        and all(len(each.positions()) < _MOST_LEVELS for each in coded if isinstance(each, Category))
         and not any(isinstance(factor, Spline | Vector) for factor in group.factors)
         and all(_is_plain(factor.input, input_types[factor.input]) for factor in group.factors)
     )

@@ -75,9 +75,11 @@ def pandas_classes(record: Record, numbers: np.ndarray) -> Any:
 
 def spark_pick(values: Sequence[Any], position: Column) -> Column:
     """One of some constants, or null. In ANSI mode, indexing with [] would fail on a null position."""
-    from pyspark.sql.functions import array, get, lit
+    from pyspark.sql.functions import array, expr, get, lit
 
-    return get(array(*map(lit, values)), position.cast("int"))
+    # An integer of over 64 bits can only be written in SQL, where it is a decimal.
+    constants = [expr(str(value)) if isinstance(value, int) and abs(value) >= 2**63 else lit(value) for value in values]
+    return get(array(*constants), position.cast("int"))
 
 
 def _pandas_scores(record: Record, table: Table, count: int) -> dict[str, Any]:

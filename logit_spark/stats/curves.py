@@ -46,10 +46,15 @@ def coarse(ranking: Ranking, has_probability: bool) -> Ranking:
     """At most about 220 bins, cut at whole percents and at rounded quantiles of each class."""
     rates = ranking.rates[ranking.above[:, 0] > 0]
     quantiles = ranking.high[np.concatenate([np.searchsorted(-rate, -_SHARES) - 1 for rate in rates])]
-    step = 10 ** np.floor(np.log10(np.ptp(quantiles) or 1) - 3)
-    rounded = (np.ceil(np.append(quantiles, ranking.high[-1]) / step) + 0.5) * step
-    wanted = np.append(rounded, _ROUND_CUTS if has_probability else 0)
-    cuts, firsts = ranking.cut_at(np.unique(wanted))
+    # A score can give away its row's values. So the fewer the rows the coarser the grid, and the top is coarsest.
+    spread, rows = np.ptp(quantiles) or 1, max(len(ranking), ranking.sums[:2].sum())
+    step, top_step = 10 ** np.floor(np.log10([spread * max(10 / rows, 1e-3), spread]))
+    rounded = (np.ceil(quantiles / step) + 0.5) * step
+    top = (np.ceil(ranking.high[-1] / top_step) + 0.5) * top_step
+    wanted = np.unique([*rounded[rounded < ranking.high[-1]], top, *(_ROUND_CUTS if has_probability else [0])])
+    cuts, firsts = ranking.cut_at(wanted)
+    # A cut that was moved to the top of a bin is one row's score, so it goes on to halfway to the next bin.
+    cuts = np.where(cuts == wanted, cuts, (cuts + np.append(ranking.low, top)[firsts]) / 2)
     cuts, distinct = np.unique(cuts, return_index=True)
     return from_columns({"margin": cuts, **_between(ranking.above[:, np.append(0, firsts[distinct])])})
 

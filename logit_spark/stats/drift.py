@@ -19,6 +19,7 @@ DRIFTED = 0.25
 _DECILES = np.arange(1, 10) / 10
 _MOST_ENTRIES, _MOST_LEVELS, _MOST_SCORES = 100, 20, 20
 _LEAST_SHARE = 1e-4
+_FINE_GRID = 0.01
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,9 @@ class Binned:
 
     @staticmethod
     def of(numbers: np.ndarray, weights: np.ndarray) -> "Binned":
-        edges = rounded_edges(numbers, weights, _DECILES)
+        # The deciles of a few values are nearly all of them, so they get a coarser grid.
+        known = (~np.isnan(numbers)).sum(axis=1, keepdims=True)
+        edges = rounded_edges(numbers, weights, _DECILES, np.maximum(10 / np.maximum(known, 20), _FINE_GRID))
         return Binned(edges, np.round(weight_in_bins(numbers, edges, weights) / weights.sum(), 6))
 
 
@@ -144,17 +147,19 @@ def stability_index(expected: np.ndarray, found: np.ndarray) -> float:
     return float((found - expected) @ np.log(found / expected))
 
 
-def rounded_edges(numbers: np.ndarray, weights: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+def rounded_edges(
+    numbers: np.ndarray, weights: np.ndarray, quantiles: np.ndarray, grid: np.ndarray | float = _FINE_GRID
+) -> np.ndarray:
     """Edges near each number's quantiles. They lie halfway along a round grid, so that none gives away a cell."""
     # A thousand rows, evenly spaced by weight, stand for all. Sorting puts their NaNs last.
     picks = np.searchsorted(np.cumsum(weights), (np.arange(1000) + 0.5) / 1000 * weights.sum())
     ordered = np.sort(numbers[:, picks], axis=1)
     last = np.maximum((~np.isnan(ordered)).sum(axis=1, keepdims=True) - 1, 0)
     marks = np.nan_to_num(np.take_along_axis(ordered, (last * np.r_[0, quantiles, 1]).astype(int), axis=1))
-    # The marks are the least value, the quantiles and the greatest. The grid's step is at most 1% of their spread.
+    # The marks are the least value, the quantiles and the greatest. The step is at most `grid` of their spread.
     inner, whole = marks[:, [-2]] - marks[:, [1]], marks[:, [-1]] - marks[:, [0]]
     spread = np.where(inner > 0, inner, np.where(whole > 0, whole, 1.0))
-    step = 10 ** (np.floor(np.log10(spread)) - 2)
+    step = 10 ** np.floor(np.log10(spread * grid))
     # A value that fills several quantiles gets an edge on either side, and so a bin to itself.
     opens_run = marks[:, 1:-1] == marks[:, 2:]
     return (np.round(marks[:, 1:-1] / step) + np.where(opens_run, -0.5, 0.5)) * step

@@ -1,6 +1,6 @@
 """From the census of the raw rows to the model's design."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -8,17 +8,16 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from logit_spark.errors import DataError, LimitError
 from logit_spark.features.columns import Input
 from logit_spark.features.design import Design, Group
 from logit_spark.features.factors import OTHER, Bins, Category, Factor, Missing, Number, Spline, Vector
-from logit_spark.features.label import sort_keys
+from logit_spark.features.levels import composed, composed_texts, in_order, other_spellings
 from logit_spark.features.reader import tallied
 from logit_spark.features.rows import MISSING, MISSING_HASH, Rows
 from logit_spark.kernels.sums import Sums, Tally
-from logit_spark.readers.cells import Parser
+from logit_spark.training.cuts import Cuts
 from logit_spark.training.formula import MOST_LEVELS, Wanted
 from logit_spark.training.plan import Plan
 
@@ -53,6 +52,9 @@ class Counts:
         self._positions = {each.name: n for n, each in enumerate(each for each in inputs if each.kind == "number")}
         self.rows = sum(sums["label rows"].values())
         self.weight = sum(sums["label weights"].values())
+        is_counted = all(abs(weight - round(weight)) < 1e-6 for weight in sums["label weights"].values())
+        self.repeats = self.weight / self.rows if is_counted else 1.0
+        """How many cases a row stands for, on average: more than one in a table of counts."""
         self.levels: dict[str, Tally] = sums["levels"]
         self.missing: dict[str, int] = tallied(sums["account"], "missing")
 
@@ -87,30 +89,13 @@ def _column_sums(sums: Sums, weight: float, rows: int) -> ColumnSums:
 def identifiers(plan: Plan, counts: Counts) -> dict[Input, str]:
     """The default features that name rows, or are empty, and so do not describe them."""
     found = {}
-    for source in (wanted.input for term in plan.terms for wanted in term if wanted.input in plan.suspects):
+    for source in (wanted.input for term in plan.terms for wanted in term if wanted.input in plan.suspects.inputs):
         tally = counts.levels[source.name]
-        is_value = tally.hashes != MISSING_HASH
-        missing = int(tally.rows[~is_value].sum()) if tally.is_whole else counts.missing.get(source.name, 0)
-        values, distinct = counts.rows - missing, tally.levels - int((~is_value).sum())
-        if not values:
-            found[source] = "it has no values"
-        elif source.kind == "number" and values > 1 and (tally.rows[is_value] == 1).all():
-            found[source] = "it looks like an identifier: its name, and all its values are distinct"
-        elif source.kind == "category" and values > 50 and distinct > values / 2:
-            about = "" if tally.is_whole else "about "
-            found[source] = (
-                f"it looks like an identifier: {about}{min(distinct, values):,} distinct in {values:,} values"
-            ) + _numbers_as_text(tally)
+        is_missing = tally.hashes == MISSING_HASH
+        missing = int(tally.rows[is_missing].sum()) if tally.is_whole else counts.missing.get(source.name, 0)
+        if reason := plan.suspects.why_left_out(source, tally, counts.rows - missing, counts.repeats):
+            found[source] = reason
     return found
-
-
-def _numbers_as_text(tally: Tally) -> str:
-    """A hint for a column of amounts that a few words, or blanks, have made text."""
-    names = tally.names[:1000].cast(pa.string())
-    is_amount = Parser("number", ".")(names).is_valid().to_numpy(zero_copy_only=False)
-    if is_amount.mean() < 0.8 or Parser("integer", ".")(names).null_count == (~is_amount).sum():
-        return ""
-    return ". Most of them are numbers held as text: make the column numeric to use it"
 
 
 def refuse_too_many_levels(source: Input, tally: Tally) -> None:
@@ -131,7 +116,7 @@ def build_design(plan: Plan, counts: Counts, min_count: int, sample: list[Rows])
     for term in plan.terms:
         for wanted in term:
             if wanted not in factors:
-                factors[wanted] = _factor(wanted, counts, min_count, sample)
+                factors[wanted] = _factor(wanted, counts, min_count, sample, plan.orders.get(wanted.input, ()))
         groups[term] = Group(":".join(wanted.name for wanted in term), tuple(factors[wanted] for wanted in term))
         for wanted in term:
             if isinstance(factors[wanted], Number | Spline) and counts.number(wanted.input.name).missing:
@@ -173,10 +158,10 @@ def _nonzero_shares(factor: Factor, counts: Counts) -> np.ndarray:
     return np.full(factor.size, rows / counts.rows)
 
 
-def _factor(wanted: Wanted, counts: Counts, min_count: int, sample: list[Rows]) -> Factor:
+def _factor(wanted: Wanted, counts: Counts, min_count: int, sample: list[Rows], own_order: Sequence[str]) -> Factor:
     source = wanted.input
     if source.kind == "category":
-        return _category(wanted, counts.levels[source.name], min_count)
+        return _category(wanted, counts.levels[source.name], min_count, own_order)
     if source.kind == "vector":
         widths, sums = counts.widths(source.name), counts.vectors[source.name]
         if len(widths) > 1 and not source.open_width:
@@ -191,15 +176,16 @@ def _factor(wanted: Wanted, counts: Counts, min_count: int, sample: list[Rows]) 
     known = ~np.isnan(values)
     if len(np.unique(values[known])) < 2:
         raise DataError(f"{wanted.name} needs a column with at least two different values.")
-    quantiles, low, high = _quantiles(values[known], weights[known]), values[known].min(), values[known].max()
+    cuts = Cuts(values[known], weights[known])
     if wanted.spline:
         size, degree = wanted.spline
-        inner = np.unique(quantiles(np.linspace(0, 1, size - degree + 2)[1:-1]))
-        knots = [low] * (degree + 1) + [knot for knot in inner if low < knot < high] + [high] * (degree + 1)
+        low, high = cuts.ends()
+        inner = [knot for knot in cuts.inner(size - degree + 1) if np.nanmin(values) < knot < np.nanmax(values)]
+        knots = [low] * (degree + 1) + inner + [high] * (degree + 1)
         return Spline(source, wanted.name, mean, tuple(map(float, knots)), degree)
 
     assert wanted.bins
-    edges = np.unique(quantiles(np.linspace(0, 1, wanted.bins + 1)[1:-1]))
+    edges = cuts.inner(wanted.bins)
     shares = np.bincount(np.searchsorted(edges, values[known]), weights[known], len(edges) + 1)
     edges, shares = edges[np.flatnonzero(shares)[:-1]], shares[shares > 0]  # No bin is left empty.
     levels = [*_intervals(edges), *[MISSING] * bool(missing)]
@@ -207,25 +193,22 @@ def _factor(wanted: Wanted, counts: Counts, min_count: int, sample: list[Rows]) 
     return Bins(source, wanted.name, tuple(levels), tuple(shares.tolist()), tuple(edges.tolist()))
 
 
-def _category(wanted: Wanted, tally: Tally, min_count: int) -> Category:
-    names = tally.names.to_pylist()
-    weights = dict(zip(names, (tally.weights / tally.weights.sum()).tolist(), strict=True))
-    rare = sorted(names[at] for at in np.flatnonzero(tally.rows < min_count) if names[at] not in (MISSING, OTHER))
+def _category(wanted: Wanted, tally: Tally, min_count: int, own_order: Sequence[str]) -> Category:
+    seen = tally.names.to_pylist()
+    # The Unicode forms of one level are counted together.
+    merged = composed_texts(tally.names).dictionary_encode()
+    codes, names = np.asarray(merged.indices), np.asarray(merged.dictionary)
+    rows = np.bincount(codes, tally.rows)
+    shares = dict(zip(names, (np.bincount(codes, tally.weights) / tally.weights.sum()).tolist(), strict=True))
+    rare = sorted(name for name in names[rows < min_count] if name not in (MISSING, OTHER))
     if rare:
-        weights[OTHER] = weights.get(OTHER, 0) + sum(weights.pop(name) for name in rare)
-    last = [name for name in (OTHER, MISSING) if name in weights]
-    levels = [name for _, name in sorted(sort_keys([name for name in weights if name not in last]))] + last
-    return Category(wanted.input, wanted.name, tuple(levels), tuple(map(weights.__getitem__, levels)), tuple(rare))
-
-
-def _quantiles(values: np.ndarray, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """With equal weights, these are R's and NumPy's default quantiles."""
-    order = np.argsort(values, kind="stable")
-    positions = np.cumsum(weights[order]) - weights[order] / 2
-    return lambda shares: np.interp(positions[0] + shares * np.ptp(positions), positions, values[order])
+        shares[OTHER] = shares.get(OTHER, 0) + sum(shares.pop(name) for name in rare)
+    last = [name for name in (OTHER, MISSING) if name in shares]
+    levels = (*in_order([name for name in shares if name not in last], list(map(composed, own_order))), *last)
+    level_shares = tuple(shares[level] for level in levels)
+    return Category(wanted.input, wanted.name, levels, level_shares, tuple(rare), other_spellings(seen))
 
 
 def _intervals(edges: np.ndarray) -> Iterator[str]:
-    digits = next(digits for digits in range(4, 18) if len({f"{edge:.{digits}g}" for edge in edges}) == len(edges))
-    ends = ["-inf", *(f"{edge:.{digits}g}" for edge in edges), "inf"]
+    ends = ["-inf", *(np.format_float_positional(edge, trim="-") for edge in edges), "inf"]
     return (f"({low}, {high}]" for low, high in pairwise(ends))

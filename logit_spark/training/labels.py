@@ -13,7 +13,7 @@ from logit_spark.options import LabelOptions
 from logit_spark.passes.census import Census
 from logit_spark.readers.columns import Columns
 from logit_spark.readers.sources import read_table
-from logit_spark.training.plan import plan_label
+from logit_spark.training.plan import own_orders, plan_label
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -25,13 +25,15 @@ def with_label_column(data: Any, options: LabelOptions, name: str | None) -> Dat
     name = name or f"{options.formulation}_label"
     if name.casefold() in {column.casefold() for column in table.schema.names}:
         raise OptionError(f"The table already has a column {name!r}. Name the new one with output_column.")
-    reader, value_type = plan_label(Columns(table), options)
+    columns = Columns(table)
+    reader, value_type = plan_label(columns, options)
     assert reader.label
     with open_table(table, reader, Census({}), Layout(options.where)) as opened:
         counts = opened.sums.get("label rows")
     if not counts:
         raise DataError(f"No row has a usable value of the label {options.label!r}.")
-    label = resolve_label(reader.label, value_type, counts, options.positive, options.negative)
+    order = own_orders(columns, [reader.label]).get(reader.label, ())
+    label = resolve_label(reader.label, value_type, counts, options.positive, options.negative, own_order=order)
 
     with plain_errors():
         frame = table.frame.where(options.where) if options.where else table.frame

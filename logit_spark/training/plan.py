@@ -1,28 +1,26 @@
 """What to read, decided from the options and the schema before any row is seen."""
 
-import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import product
 
 import pyarrow as pa
 
 from logit_spark.engine.table import Table
-from logit_spark.errors import OptionError
-from logit_spark.features.columns import Input, is_number, type_name
+from logit_spark.errors import DataError, OptionError
+from logit_spark.features.columns import Input, is_number, level_order, type_name
 from logit_spark.features.label import label_key
 from logit_spark.features.reader import Reader
 from logit_spark.options import LabelOptions, Options
 from logit_spark.readers.columns import Columns, Path
 from logit_spark.training import formula as formulas
 from logit_spark.training.formula import Wanted
+from logit_spark.training.identifiers import Suspects, as_category, is_saved_index
 
 Term = tuple[Wanted, ...]
 
-_OWNERS = "row|record|customer|cust|client|user|account|member|order|loan|patient|passenger|case|transaction"
-_NAMED_LIKE_AN_ID = re.compile(
-    rf"(?i:(^|[\W_])(id|key|uid|index|idx)$|^id[\W_]|^({_OWNERS})[\W_]?(id|no|nr|num|number|names?)$)"
-    r"|[a-z](Id|ID|Key)$|(?i:^(row|obs|no|unnamed: [\d.]+|level_0|__index_level_\d__|\.\.\.1)?$)"
-)
+_ROLE = "it is the "
+_MOST_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -32,21 +30,25 @@ class Plan:
     roles: Reader
     """Everything to read but the terms' inputs."""
     label_type: str
-    suspects: frozenset[Input]
+    suspects: Suspects
     """Inputs taken by default, which go if they turn out to be identifiers."""
     left_out: dict[str, str]
+    orders: dict[Input, tuple[str, ...]]
+    """The levels of each category, the label too, that has an order of its own."""
 
     @property
     def reader(self) -> Reader:
         inputs = [wanted.input for term in self.terms for wanted in term]
         # A number is read as a category too if its distinct values must be counted.
-        counted = [replace(each, kind="category") for each in inputs if each in self.suspects]
+        counted = [replace(each, kind="category") for each in inputs if each in self.suspects.inputs]
         return replace(self.roles, inputs=tuple(dict.fromkeys(inputs + counted)))
 
     def without(self, reasons: dict[Input, str]) -> "Plan":
         terms = tuple(term for term in self.terms if not any(wanted.input in reasons for wanted in term))
         left_out = self.left_out | {each.name: reason for each, reason in reasons.items()}
-        return replace(self, terms=terms, left_out=left_out, suspects=frozenset())
+        if self.terms and not terms:
+            _refuse_if_features_went(left_out)
+        return replace(self, terms=terms, left_out=left_out, suspects=Suspects((), {}))
 
 
 def plan_label(columns: Columns, options: LabelOptions) -> tuple[Reader, str]:
@@ -65,19 +67,8 @@ def make_plan(table: Table, options: Options) -> Plan:
     roles, label_type = plan_label(columns, options)
     roles = _with_roles(roles, columns, options)
 
-    taken = {"the label": roles.label, "the weight": roles.weight, "the offset": roles.offset}
-    taken |= {"the cluster": roles.cluster, "the fold group": roles.group}
-    reasons: dict[Path, str] = {}
-    for role, source in taken.items():
-        if source:
-            reasons |= dict.fromkeys(columns.read_by(source), f"{role} reads it" if source.sql else f"it is {role}")
     excluded = {path for name in options.exclude for path in columns.named(name, "exclude")}
-    reasons |= dict.fromkeys(excluded, "excluded")
-    for path, field in columns.fields.items():
-        if not columns.inputs(path):
-            kind = type_name(field)
-            reasons.setdefault(path, "it has no values" if kind == "null" else f"its type, {kind}, cannot be a feature")
-
+    reasons = _reasons_to_leave_out(columns, roles, excluded, options)
     chooser = _Chooser(columns, options, [path for path in columns.fields if path not in reasons], excluded)
     terms, has_intercept = chooser.terms()
     inputs = {wanted.input for term in terms for wanted in term}
@@ -85,14 +76,59 @@ def make_plan(table: Table, options: Options) -> Plan:
     assert roles.label
     if roles.label.path and roles.label.path in {each.path for each in inputs}:
         raise OptionError(f"The label {roles.label.name!r} cannot also be a feature.")
+    if not terms and _asks_for_features(options):
+        _refuse_if_features_went({".".join(path): reason for path, reason in reasons.items()})
     if not terms and not has_intercept:
         raise OptionError("The model has no terms and no intercept.")
 
     defaults = [each for each in inputs if each.path and each.path not in chooser.chosen]
-    suspects = frozenset(each for each in defaults if _may_be_identifier(each, columns))
+    suspects = Suspects(defaults, columns.fields)
     used = {each.path for each in inputs} | {roles.label.path}
     left_out = {".".join(path): reason for path, reason in reasons.items() if path not in used}
-    return Plan(terms, has_intercept, roles, label_type, suspects, left_out if options.features is None else {})
+    orders = own_orders(columns, [roles.label, *inputs])
+    return Plan(terms, has_intercept, roles, label_type, suspects, left_out if options.features is None else {}, orders)
+
+
+def own_orders(columns: Columns, inputs: Iterable[Input]) -> dict[Input, tuple[str, ...]]:
+    """The order of levels that each of these inputs brings from its source, if it does."""
+    stored = (each for each in inputs if each.kind == "category" and each.path and not (each.part or each.buckets))
+    return {each: order for each in stored if (order := level_order(columns.fields[each.path]))}
+
+
+def _reasons_to_leave_out(columns: Columns, roles: Reader, excluded: set[Path], options: Options) -> dict[Path, str]:
+    """Why each field that is no default feature is not."""
+    taken = {"label": roles.label, "weight": roles.weight, "offset": roles.offset}
+    taken |= {"cluster": roles.cluster, "fold group": roles.group}
+    reasons: dict[Path, str] = {}
+    for role, source in taken.items():
+        if source:
+            reasons |= dict.fromkeys(columns.read_by(source), f"the {role} reads it" if source.sql else _ROLE + role)
+    reasons |= dict.fromkeys(excluded, "excluded")
+    categorical = {path for name in options.categorical for path in columns.find(name)}
+    for path, field in columns.fields.items():
+        if not columns.inputs(path):
+            kind = type_name(field)
+            reasons.setdefault(path, "it has no values" if kind == "null" else f"its type, {kind}, cannot be a feature")
+        elif is_saved_index(field) and path not in categorical:
+            reasons.setdefault(path, f"it is a saved index. {as_category(field.name)}")
+    return reasons
+
+
+def _asks_for_features(options: Options) -> bool:
+    if options.formula:
+        return bool(formulas.parse(options.formula, ["any column"]).terms)
+    return options.features != ()
+
+
+def _refuse_if_features_went(left_out: dict[str, str]) -> None:
+    """For a model with no terms. A table of only a label, weights and the like had no features to lose."""
+    lost = [f"\n  {name}: {reason}" for name, reason in left_out.items() if not reason.startswith(_ROLE)]
+    if lost:
+        more = f"\n  and {len(lost) - _MOST_LISTED:,} more" if len(lost) > _MOST_LISTED else ""
+        raise DataError(
+            "Every feature is left out. Name the columns to use in features, or ask for an intercept alone with "
+            f"formula='1'.{''.join(lost[:_MOST_LISTED])}{more}"
+        )
 
 
 def _with_roles(reader: Reader, columns: Columns, options: Options) -> Reader:
@@ -123,16 +159,6 @@ def _refuse_namesakes(inputs: set[Input]) -> None:
     for each in inputs:
         if each.path and sources.setdefault(each.name, each.path) != each.path:
             raise OptionError(f"Two columns both give a feature named {each.name!r}. Rename or exclude one.")
-
-
-def _may_be_identifier(source: Input, columns: Columns) -> bool:
-    if source.kind == "number":
-        arrow_type = columns.fields[source.path].type
-        is_whole = pa.types.is_integer(arrow_type) or (pa.types.is_decimal(arrow_type) and not arrow_type.scale)
-        # pandas and R save row numbers in a first column, which alone has no name in the header.
-        is_row_names = source.path == ("_c0",) and ("_c1",) not in columns.fields
-        return is_whole and (is_row_names or bool(_NAMED_LIKE_AN_ID.search(source.path[-1])))
-    return source.kind == "category" and not source.part
 
 
 class _Chooser:

@@ -14,7 +14,7 @@ from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, LabelError, OptionError
 from logit_spark.features.design import INTERCEPT, Design
 from logit_spark.features.label import Label, describe_counts, label_key, resolve_label
-from logit_spark.features.reader import Reader, tallied
+from logit_spark.features.reader import UNCOMPOSED, Reader, tallied
 from logit_spark.kernels.sums import Sums
 from logit_spark.model.record import Account
 from logit_spark.options import Options
@@ -74,7 +74,7 @@ def prepared(table: Table, options: Options, *, plain: bool = False) -> Iterator
     earlier_passes = 0
     while True:
         reader = plan.reader
-        short = {each.name for each in plan.suspects}
+        short = {each.name for each in plan.suspects.inputs}
         categories = [each for each in reader.inputs if each.kind == "category"]
         census = Census({each.name: _SUSPECT_LEVELS if each.name in short else MOST_LEVELS + 1 for each in categories})
         with one_blas_thread(), open_table(table, reader, census, layout) as opened:
@@ -105,6 +105,8 @@ def _settle_columns(plan: Plan, reader: Reader, sums: Sums, options: Options) ->
     categories = [each for each in plan.reader.inputs if each.kind == "category"]
     for source in categories:
         encoding.refuse_too_many_levels(source, counts.levels[source.name])
+    if sums["account"][UNCOMPOSED] and not reader.composes_clusters:  # Spark may have parted one cluster's rows.
+        return replace(plan, roles=replace(plan.roles, composes_clusters=True)), True
     dropped_rows_for_nothing = options.missing == "drop" and any(each.name in missing for each in identifiers)
     return plan, dropped_rows_for_nothing or not all(counts.levels[each.name].is_whole for each in categories)
 
@@ -191,9 +193,16 @@ def _account(table: Table, plan: Plan, counted: Counter, class_rows: np.ndarray)
 def _label(plan: Plan, sums: Sums, options: Options, plain: bool) -> Label:
     assert plan.roles.label
     multinomial = plain or options.family == "multinomial"
+    order = () if plain else plan.orders.get(plan.roles.label, ())
     try:
         label = resolve_label(
-            plan.roles.label, plan.label_type, sums["label rows"], options.positive, options.negative, multinomial
+            plan.roles.label,
+            plan.label_type,
+            sums["label rows"],
+            options.positive,
+            options.negative,
+            multinomial,
+            order,
         )
     except LabelError as error:
         if why := _why_rows_went(sums, plan.roles):

@@ -1,9 +1,12 @@
 """Writes a solved problem up as a record."""
 
+from collections import defaultdict
 from dataclasses import fields, replace
 
 import numpy as np
 
+from logit_spark.features.design import Design
+from logit_spark.features.factors import Category
 from logit_spark.model.file import as_json
 from logit_spark.model.record import Convergence, Finding, Note, Record
 from logit_spark.optim.minimise import Solution
@@ -56,9 +59,27 @@ def make_record(training: Training, problem: Problem, solution: Solution, option
         means=training.profile.means,
         convergence=convergence,
         account=replace(training.account, references=problem.references),
-        findings=(*findings, *_findings(training, notes)),
+        findings=(*findings, *_spelling_findings(training.design), *_findings(training, notes)),
         statistics={"terms": int((notes != Note.HIDDEN).sum())},
     )
+
+
+def _spelling_findings(design: Design, most: int = 5) -> list[Finding]:
+    """Levels that differ only by case or padding. They stay apart, since in a code the case may matter."""
+    factors = (factor for group in design.groups for factor in group.factors)
+    findings = []
+    for name, category in {each.name: each for each in factors if isinstance(each, Category)}.items():
+        alike = defaultdict(list)
+        for level in (*category.levels, *category.pooled):
+            alike[" ".join(level.split()).casefold()].append(level)
+        if sets := [", ".join(map(repr, levels)) for levels in alike.values() if len(levels) > 1]:
+            more = f"; and {len(sets) - most:,} more sets" if len(sets) > most else ""
+            message = (
+                f"Levels of {name} differ only by case or padding: {'; '.join(sets[:most])}{more}. "
+                "Each is taken for a value of its own. If they mean the same, spell them alike."
+            )
+            findings.append(Finding("spelling", message))
+    return findings
 
 
 def _findings(training: Training, notes: np.ndarray, most: int = 8) -> list[Finding]:

@@ -5,13 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from logit_spark.errors import OptionError, suggestion
-from logit_spark.features.arrow import level_texts
 from logit_spark.features.design import Group
 from logit_spark.features.factors import Coded, Factor, Missing, Number, Spline, Vector
 from logit_spark.features.label import label_key
+from logit_spark.features.levels import composed, level_text
 from logit_spark.stats.profile import Profile
 from logit_spark.training.preparation import Training
 
@@ -77,13 +76,13 @@ class Terms:
             if not (option == "bounds" and isinstance(group.only, Missing)):
                 for name in {group.name, *([group.only.input.column] if group.only else [])}:
                     by_column.setdefault(name, []).extend(range(span.start, span.stop))
-        by_term = {term: [column] for column, term in enumerate(self.design.terms()) if self.exists[column]}
+        by_term = {composed(term): [column] for column, term in enumerate(self.design.terms()) if self.exists[column]}
         classes = self._training.encoder.label.classes
         for key, value in sorted(given.items(), key=lambda entry: entry[0] not in by_column):
             output, name = (classes.get(label_key(key[0])), key[1]) if isinstance(key, tuple) else (slice(None), key)
             if output is None or (isinstance(key, tuple) and outputs == 1):
                 raise OptionError(f"{option} names {key!r}, but {key[0]!r} is not a class of a multinomial model.")
-            if not (columns := by_column.get(name) or by_term.get(name)):
+            if not (columns := by_column.get(name) or by_term.get(composed(str(name)))):
                 hint = suggestion(str(name), [*by_column, *list(by_term)[:10_000]])
                 raise OptionError(f"{option} names {name!r}, which is not a column or term of the model. {hint}")
             yield output, np.array(columns), value
@@ -116,11 +115,13 @@ class Terms:
 
     def _reference_level(self, factor: Coded, chosen: Mapping[str, Any]) -> int:
         if factor.name in chosen:
-            level = level_texts(pa.array([chosen[factor.name]]))[0].as_py()
+            level = level_text(chosen[factor.name])
             if level not in factor.levels:
-                hint = suggestion(str(level), factor.levels)
+                hint = suggestion(level, factor.levels)
                 raise OptionError(f"reference names the level {level!r}, which {factor.name!r} does not have. {hint}")
             return factor.levels.index(level)
+        if factor.input in self._training.plan.orders:
+            return 0
         span = self._main_effect(factor)
         if span is None or self.repeats[:, span.start].min() >= _FEWEST_REFERENCE_ROWS:
             return 0

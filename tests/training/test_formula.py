@@ -25,8 +25,6 @@ def table(mixed):
         ("y ~ plan:C(size) + plan", None),
         ("y ~ plan + C(size) - 1", None),
         ("y ~ . - d", "y ~ a + b + plan + size"),
-        ("y ~ bs(a, df=6)", None),
-        ("y ~ bs(b, 4, degree=2)*plan", "y ~ bs(b, 4, degree=2)*plan"),
         ("y ~ bins(a, 4)", "y ~ pd.qcut(a, 4)"),
     ],
 )
@@ -36,6 +34,19 @@ def test_formulas_give_the_fit_that_statsmodels_gives(table, ours, theirs):
     assert len(model.coefficients) == len(peer.params)
     assert_allclose(np.sort(model.coefficients.estimate), np.sort(peer.params), rtol=1e-6, atol=1e-9)
     assert_allclose(model.transform(table).probability, peer.predict(), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [("y ~ bs(a, df=6)", "y ~ bs(a, {})"), ("y ~ bs(b, 4, degree=2)*plan", "y ~ bs(b, degree=2, {})*plan")],
+)
+def test_splines_are_patsys_but_for_rounded_knots(table, ours, theirs):
+    model = fit(table, formula=ours)
+    low, *inner, high = sorted(set(model.design.groups[0].only.knots))
+    knots = f"knots={inner}, lower_bound={low}, upper_bound={high}"
+    with_our_knots, with_its_own = (smf.logit(f, table).fit(disp=0, tol=1e-12) for f in (theirs.format(knots), ours))
+    assert_allclose(np.sort(model.coefficients.estimate), np.sort(with_our_knots.params), rtol=1e-6, atol=1e-9)
+    assert_allclose(model.transform(table).probability, with_its_own.predict(), atol=2e-4)
 
 
 def test_term_names(table):
@@ -49,7 +60,7 @@ def test_knots_and_edges_are_saved_and_hold_beyond_the_training_range(table, tmp
     assert_allclose(
         load(tmp_path / "model").transform(table[7:8]).margin, model.transform(table).margin[7:8], rtol=1e-13
     )
-    ends = pd.DataFrame({"a": [table.a.max(), 1e6], "b": [table.b.max(), 1e9]})
+    ends = pd.DataFrame({"a": [table.a.max() + 0.1 * np.ptp(table.a), 1e6], "b": [table.b.max(), 1e9]})
     assert model.transform(ends).margin.nunique() == 1
 
 

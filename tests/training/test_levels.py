@@ -1,0 +1,153 @@
+"""Which values are one level, and the order of levels."""
+
+import json
+import unicodedata
+import zlib
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+from logit_spark import LogitSparkError, fit, labels
+from logit_spark.features.columns import LEVEL_ORDER
+from tests.export.test_export_models import in_onnxruntime
+from tests.export.test_export_sql import in_duckdb
+
+NFC, NFD = (unicodedata.normalize(form, "Việt") for form in ("NFC", "NFD"))
+HALF_COMPOSED = "Vi\u00ea\u0323t"
+LONG_CODES = {
+    "decimal": lambda codes: [Decimal(10**17 + code) for code in codes],
+    "scaled": lambda codes: [Decimal(f"{10**24 + code}.0000000000") for code in codes],
+    "uint64": lambda codes: np.array([10**19 + code for code in codes], "uint64"),
+}
+by_code_type = pytest.mark.parametrize("as_codes", LONG_CODES.values(), ids=LONG_CODES)
+
+
+@pytest.fixture
+def table():
+    """k is a category of three levels with an effect, and c one of 40 clusters."""
+    rng = np.random.default_rng(0)
+    x, k, c = rng.standard_normal(600), rng.integers(0, 3, 600), rng.integers(0, 40, 600)
+    return pd.DataFrame({"x": x, "k": k, "c": c, "y": (rng.logistic(size=600) < x + k - 1) * 1})
+
+
+def peer(formula, table, **keywords):
+    return smf.logit(formula, table).fit(disp=0, tol=1e-12, **keywords)
+
+
+@by_code_type
+def test_long_codes_stay_distinct(table, as_codes):
+    coded = table.assign(k=as_codes(table.k.tolist()), c=as_codes(table.c.tolist()))
+    first = coded.k[table.k == 0].iloc[0]
+    model = fit(coded, formula="y ~ C(k) + x", cluster="c", reference={"k": first})
+    expected = peer("y ~ C(k) + x", table, cov_type="cluster", cov_kwds={"groups": table.c})
+    assert model.coefficients.index[1] == f"k={int(first) + 1}"
+    assert_allclose(model.coefficients.std_error, expected.bse, rtol=1e-6)
+    assert_allclose(model.transform(coded).probability, expected.predict(), atol=1e-8)
+
+    buckets = {str(zlib.crc32(str(int(code)).encode()) % 1000) for code in coded.k}
+    assert set(fit(coded, formula="y ~ hash(k, 1000)").design.groups[0].only.levels) == buckets
+    held_out = fit(coded, formula="y ~ x", fold_group="c", validation=0.5).account.rows_held_out
+    assert 150 < held_out < 450
+
+
+@by_code_type
+def test_long_codes_as_classes(table, as_codes):
+    coded = table.assign(y=as_codes(table.y.tolist()))
+    model, (low, high) = fit(coded, formula="y ~ x"), map(int, as_codes([0, 1]))
+    assert model.classes == (low, high)
+    assert fit(coded, formula="y ~ x", positive=min(coded.y)).classes == (high, low)
+    assert model.transform(coded).prediction.tolist() == [low + int(p > 0.5) for p in peer("y ~ x", table).predict()]
+
+
+@pytest.mark.parametrize("to", ["onnx", "mlflow"])
+def test_an_export_of_doubles_refuses_long_codes(table, tmp_path, to):
+    pytest.importorskip(to)
+    coded = table.assign(k=LONG_CODES["uint64"](table.k.tolist()))
+    for model in (fit(coded, formula="y ~ C(k)"), fit(coded, formula="k ~ x", family="multinomial")):
+        with pytest.raises(LogitSparkError, match="cannot express the values of 'k'"):
+            model.export(to, tmp_path / "exported")
+
+
+@pytest.mark.core
+def test_long_codes_and_unicode_forms_in_spark(spark, table):
+    forms = np.where(table.index % 2, NFC, NFD).astype(object)
+    spelt = table.assign(g=np.where(table.c % 2, forms, "Bath"), firm=forms + table.c.astype(str))
+    frame = spark.createDataFrame(spelt).selectExpr(
+        "x", "g", "firm", "cast(1e17BD + k as decimal(38, 10)) k", "10000000000000000000 + y y"
+    )
+    model = fit(frame, formula="y ~ C(k) + g + x", cluster="firm", sample_rows=0, num_partitions=2, tol=1e-14)
+    expected = peer("y ~ C(k) + C(c % 2) + x", table, cov_type="cluster", cov_kwds={"groups": table.c})
+    assert model.statistics["clusters"] == 40
+    assert_allclose(model.coefficients.std_error, expected.bse, rtol=1e-5)
+
+    frame.createOrReplaceTempView("spelt")
+    for scored in (model.transform(frame), spark.sql(model.export("sql", table="spelt"))):
+        margins, predictions = zip(*scored.sort("x").select("margin", "prediction").collect(), strict=True)
+        assert_allclose(margins, expected.fittedvalues[table.x.argsort()], atol=1e-5)
+        assert [int(each) - 10**19 for each in predictions] == [margin > 0 for margin in margins]
+
+
+def test_unicode_forms_are_one_level(table):
+    forms = np.array([NFC, NFD, HALF_COMPOSED], object)[table.index % 3]
+    spelt = table.assign(g=np.where(table.k == 1, forms, "Bath"), c=forms + table.c.astype(str))
+    spelt["y"] = np.where(table.y, forms, "other")
+    options = {"cluster": "c", "positive": NFD, "reference": {"g": NFD}, "min_count": 100}
+    model = fit(spelt, formula="y ~ g + x", **options)
+    expected = peer("y ~ I(k != 1) + x", table, cov_type="cluster", cov_kwds={"groups": table.c})
+    assert model.account.references == {"g": NFC}
+    assert_allclose(model.coefficients.std_error, expected.bse, rtol=1e-6)
+    assert_allclose(model.transform(spelt).probability, expected.predict(), atol=1e-8)
+
+
+@pytest.mark.parametrize("trained", [NFC, NFD], ids=["NFC", "NFD"])
+def test_a_form_that_training_did_not_see_scores_as_its_level(table, tmp_path, trained):
+    model = fit(table.assign(g=np.where(table.k == 2, trained, "Bath")), formula="y ~ g")
+    rows, rate = pd.DataFrame({"g": [NFC, NFD]}), table.y[table.k == 2].mean()
+    assert_allclose(model.transform(rows).probability, rate)
+    assert_allclose(in_duckdb(model.export("sql", dialect="duckdb"), rows).probability, rate)
+    assert_allclose(in_onnxruntime(model, rows, str(tmp_path / "model.onnx")).probability, rate)
+
+
+def test_a_finding_names_levels_that_differ_by_case_or_padding(table):
+    city = np.array(["Bath", "BATH", "Bath ", "Leeds"])[table.c % 4]
+    (finding,) = fit(table.assign(city=city), formula="y ~ city").findings
+    assert finding.kind == "spelling"
+    assert "city differ only by case or padding: 'BATH', 'Bath', 'Bath '." in finding.message
+
+
+def with_orders(spark, table, **orders):
+    """A DataFrame in which these columns of level numbers are text, with the order that a reader would note."""
+    frame = spark.createDataFrame(
+        table.assign(**{name: np.array(levels)[table[name]] for name, levels in orders.items()})
+    )
+    for name, levels in orders.items():
+        frame = frame.withMetadata(name, {LEVEL_ORDER.decode(): json.dumps(levels)})
+    return frame
+
+
+def test_a_category_keeps_its_own_order(spark, table):
+    table["band"] = np.where(table.index < 6, 0, 1 + table.c % 2)  # The first level is the reference even if rare.
+    frame = with_orders(spark, table, k=["low", "mid", "high", "unused"], band=["(5, 10]", "(10, 40]", "(40, 90]"])
+    model = fit(frame, formula="y ~ k + band", sample_rows=0, tol=1e-14)
+    assert list(model.coefficients.index[1:]) == ["k=mid", "k=high", "band=(10, 40]", "band=(40, 90]"]
+    assert_allclose(model.coefficients.estimate, peer("y ~ C(k) + C(band)", table).params, rtol=1e-5)
+
+
+def test_a_label_keeps_its_own_order(spark, table):
+    table = table.assign(level=table.y, answer=table.y)
+    frame = with_orders(spark, table, k=["low", "mid", "high"], level=["low", "high"], answer=["yes", "no"])
+    model = fit(frame, formula="k ~ y", family="multinomial")
+    assert model.classes == ("low", "mid", "high")
+    assert_allclose(model.coefficients.estimate, smf.mnlogit("k ~ y", table).fit(disp=0).params.T.stack(), rtol=1e-6)
+    assert [fit(frame, formula=f"{label} ~ x").positive_label for label in ("level", "answer")] == ["high", "yes"]
+    assert labels(frame, "level").where("binary_label != y").count() == 0
+
+
+def test_intervals_can_be_named(table):
+    table = table.assign(band=pd.cut(table.c, [-1, 5, 10, 40]), half=pd.cut(table.k, [-1, 0, 2]))
+    model = fit(table, formula="half ~ band", positive=pd.Interval(-1, 0), reference={"band": pd.Interval(5, 10)})
+    assert (model.positive_label, model.account.references) == ("(-1, 0]", {"band": "(5, 10]"})
