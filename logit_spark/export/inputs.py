@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from decimal import Decimal
 from typing import NoReturn, TypeVar
 
 import numpy as np
 
 from logit_spark.errors import OptionError
+from logit_spark.features.levels import is_long_code
 
 T = TypeVar("T")
 
@@ -19,11 +19,8 @@ def refuse(target: str, what: str, way_out: str = "Choose another format, or fit
 
 def refuse_long_codes(target: str, column: str, values: Iterable[object]) -> None:
     """For levels or classes that travel as doubles, which would merge long codes with their neighbours."""
-    for text in map(str, values):
-        with suppress(ValueError):  # The pooled level is no number.
-            double = float(text)
-            if Decimal(text) != Decimal(double if text.lstrip("-").isdecimal() else repr(double)):
-                refuse(target, f"the values of {column!r} as doubles, such as {text}", "Choose another format.")
+    if code := next(filter(is_long_code, map(str, values)), None):
+        refuse(target, f"the values of {column!r} as doubles, such as {code}", "Choose another format.")
 
 
 def by_number(by_level: Mapping[str, T]) -> dict[float, T]:

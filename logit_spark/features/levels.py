@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,16 @@ def exact_number(text: str) -> int | float:
         with suppress(ValueError):
             return int(whole)
     return float(text)
+
+
+def is_long_code(text: str) -> bool:
+    """Whether it is a number with more digits than a double holds."""
+    try:
+        double = float(text)
+    except ValueError:
+        return False
+    held = Decimal(double if text.lstrip("-").isdecimal() else repr(double))
+    return not held.is_nan() and Decimal(text) != held
 
 
 def in_order(texts: Sequence[str], own_order: Sequence[str] = ()) -> list[str]:

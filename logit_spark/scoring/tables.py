@@ -20,6 +20,7 @@ from logit_spark.features.columns import (
     type_name,
 )
 from logit_spark.features.factors import Category
+from logit_spark.features.levels import is_long_code
 from logit_spark.model.record import Record
 from logit_spark.options import ReadOptions
 from logit_spark.readers.sources import read_table
@@ -49,6 +50,12 @@ def refuse_unmatchable_levels(record: Record, table: Table) -> None:
         source = factor.input
         if source.part or source.path not in fields:
             continue
+        is_rounded = pa.types.is_floating(fields[source.path].type) and not source.rounds_decimals
+        if is_rounded and any(map(is_long_code, factor.positions())):
+            raise DataError(
+                f"Column {source.column!r} holds doubles, which have too few digits for the model's codes. "
+                "Give it as integers, decimals or text."
+            )
         trained, given = trained_type(record, source), kind_of(fields[source.path].type)
         if not _can_match(factor, trained, given):
             table.require(source.path[:1])  # A broken cell, which leaves a column as text, is the better error.

@@ -12,6 +12,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 from logit_spark import LogitSparkError, fit, labels
+from logit_spark.export.pyfunc import Predictor
 from logit_spark.features.columns import LEVEL_ORDER
 from tests.export.test_export_models import in_onnxruntime
 from tests.export.test_export_sql import in_duckdb
@@ -47,6 +48,8 @@ def test_long_codes_stay_distinct(table, as_codes):
     assert model.coefficients.index[1] == f"k={int(first) + 1}"
     assert_allclose(model.coefficients.std_error, expected.bse, rtol=1e-6)
     assert_allclose(model.transform(coded).probability, expected.predict(), atol=1e-8)
+    with pytest.raises(LogitSparkError, match="'k' holds doubles, which have too few digits"):
+        model.transform(coded.astype({"k": float}))
 
     buckets = {str(zlib.crc32(str(int(code)).encode()) % 1000) for code in coded.k}
     assert set(fit(coded, formula="y ~ hash(k, 1000)").design.groups[0].only.levels) == buckets
@@ -70,6 +73,13 @@ def test_an_export_of_doubles_refuses_long_codes(table, tmp_path, to):
     for model in (fit(coded, formula="y ~ C(k)"), fit(coded, formula="k ~ x", family="multinomial")):
         with pytest.raises(LogitSparkError, match="cannot express the values of 'k'"):
             model.export(to, tmp_path / "exported")
+
+
+def test_mlflow_refuses_to_hash_codes_that_doubles_have_rounded(table):
+    coded = table.assign(k=10**17 + table.k)
+    predictor = Predictor(fit(coded, formula="y ~ hash(k, 1000)"))
+    with pytest.raises(LogitSparkError, match="'k' holds codes too long for a double"):
+        predictor.predict(coded.astype(float))
 
 
 @pytest.mark.core
