@@ -11,6 +11,7 @@ import pandas as pd
 from logit_spark.engine.session import plain_errors
 from logit_spark.model.record import Record
 from logit_spark.options import LabelOptions, Options, ReadOptions, RowOptions
+from logit_spark.readers.request import Request
 from logit_spark.readers.sources import read_table
 
 if TYPE_CHECKING:
@@ -144,7 +145,7 @@ def load(path: str | PathLike) -> Model:
 def read(data: Any, **reading: Any) -> DataFrame:
     """The Spark DataFrame that `fit` would see."""
     with plain_errors():
-        return read_table(data, ReadOptions.of(**reading)).frame
+        return read_table(data, Request(ReadOptions.of(**reading))).frame
 
 
 def labels(data: Any, label: str, *, output_column: str | None = None, **options: Any) -> DataFrame:

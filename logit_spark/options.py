@@ -49,6 +49,8 @@ def _choice(*choices: str) -> Parser:
 
 def _list(parse: Parser) -> Parser:
     def parse_all(values: Any) -> tuple[Any, ...]:
+        if isinstance(values, Mapping):
+            raise ValueError("it must be a list, and not a mapping")
         several = isinstance(values, Iterable) and not isinstance(values, str)
         return tuple(map(parse, values if several else [values]))
 
@@ -65,6 +67,23 @@ def _mapping(parse: Parser = _as_given) -> Parser:
         return {name: parse(value) for name, value in values.items()}
 
     return parse_all
+
+
+def _or_by_column(parse: Parser) -> Parser:
+    """For every column, or a mapping from columns. In a flag, that is column=value for each value."""
+
+    def parse_either(given: Any) -> Any:
+        if isinstance(given, Mapping):
+            return {str(name): parse(values) for name, values in given.items()}
+        values = parse(given)
+        pairs = [value.split("=", 1) for value in values if "=" in value[1:]]
+        if not pairs:
+            return values
+        if len(pairs) < len(values):
+            raise ValueError("give column=value for each value, or for none")
+        return {name: tuple(value for column, value in pairs if column == name) for name, _ in pairs}
+
+    return parse_either
 
 
 def _word_or(word: str, parse: Parser) -> Parser:
@@ -92,9 +111,10 @@ def _fraction_or_condition(value: Any) -> float | str:
     return fraction
 
 
-def _option(default: Any, parse: Parser, help: str, *, is_list: bool = False) -> Any:
+def _option(default: Any, parse: Parser, help: str, *, is_list: bool = False, by_column: bool = False) -> Any:
     """`parse` takes a Python value or a flag's text; a list's flag is split at commas first."""
-    metadata = {"parse": _list(parse) if is_list else parse, "help": help, "is_list": is_list}
+    parse = _list(parse) if is_list else parse
+    metadata = {"parse": _or_by_column(parse) if by_column else parse, "help": help, "is_list": is_list}
     return field(default=default, metadata=metadata)
 
 
@@ -102,13 +122,16 @@ def _option(default: Any, parse: Parser, help: str, *, is_list: bool = False) ->
 class ReadOptions:
     """How to read a file. What is left unset is sniffed."""
 
-    format: str | None = _option(None, _text, "csv, parquet, orc, json, libsvm or any Spark format")
+    format: str | None = _option(None, _text, "csv, parquet, delta, json, xlsx, libsvm or any Spark format")
     sep: str | None = _option(None, _text, "The separator of a delimited file")
     header: bool | None = _option(None, _flag, "Whether a delimited file names its columns")
     encoding: str | None = _option(None, _text, "The text encoding of a delimited file")
     decimal: str | None = _option(None, _choice(".", ","), "The decimal mark")
     skip_rows: int | None = _option(None, _number(whole=True), "Lines to skip above the table")
-    null_values: tuple[str, ...] | None = _option(None, str, "Spellings of a missing value", is_list=True)
+    sheet: str | None = _option(None, str, "The sheet of a workbook")
+    null_values: tuple[str, ...] | dict[str, tuple[str, ...]] | None = _option(
+        None, str, "Spellings of a missing value", is_list=True, by_column=True
+    )
 
     @classmethod
     def of(cls, **given: Any) -> Self:

@@ -16,6 +16,7 @@ from logit_spark.features.reader import Reader
 from logit_spark.features.rows import Rows
 from logit_spark.model.record import Note
 from logit_spark.options import Options
+from logit_spark.readers.request import Request
 from logit_spark.readers.sources import read_table
 
 MOST_ROWS, MOST_CELLS, MOST_TERMS = 100_000, 20_000_000, 2_000
@@ -60,10 +61,8 @@ def compare(data: Any, given: dict[str, Any]) -> Comparison:
     rows, terms = binary.account.rows_used, len(binary.coefficients)
     signed_vs_binary = _difference(signed.estimates, binary.estimates)
     if (room := min(MOST_ROWS, MOST_CELLS // binary.design.width)) < rows:
-        frame = read_table(data, options, like=binary.reading).frame
+        frame = read_table(data, Request(options, binary.reading)).frame
         data = frame.sample(fraction=room / rows, seed=options.seed)
-        given = given | {"null_values": None}  # Reading the frame has applied them.
-        options = Options.of(**given)
         signed, binary = _fit_both(data, given)
     sample = _rows_of(data, binary, options)
     return Comparison(
@@ -93,7 +92,7 @@ def _rows_of(data: Any, model: Model, options: Options) -> Rows:
     """The rows that the model was fitted on."""
     label_keys = frozenset(model.label.classes) if model.label.leaves_out_others else None
     reader = Reader(model.design.inputs, model.label.input, label_keys, model.weight, model.offset, options.missing)
-    table = read_table(data, options, like=model.reading)
+    table = read_table(data, Request(options, model.reading))
     with open_table(table, reader, all_blocks, Layout(options.where)) as opened:
         return Rows.concatenate(opened.sums["rows"])
 

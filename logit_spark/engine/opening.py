@@ -57,7 +57,8 @@ def open_table(table: Table, reader: Reader, first: Operation, layout: Layout) -
 
     with plain_errors():
         needs_order = reader.cluster or reader.needs_twins_together
-        if feed := None if needs_sql or needs_order else table.feed(columns):
+        feed = None if needs_sql or needs_order else table.feed(columns)
+        if feed and not (feed.is_ordered and layout.partitions):
             feed = Feed(feed.frame, partial(decode_and_pick, feed.decode, reader))
         else:
             feed = packed(select_inputs(table, list(reader.everything.values()), layout.where), reader)

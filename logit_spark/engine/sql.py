@@ -1,6 +1,11 @@
 """Users' names, texts and expressions as Spark SQL."""
 
+import re
+
 from logit_spark.features.columns import Input
+
+_FOR_MISSING = {"isnan": "isnull", "nanvl": "coalesce"}
+_TEXT_OR_NAN_CALL = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|\b(isnan|nanvl)\s*\(""", re.IGNORECASE)
 
 
 def quoted(*path: str) -> str:
@@ -10,7 +15,12 @@ def quoted(*path: str) -> str:
 
 def bracketed(sql: str) -> str:
     """The user's SQL as one operand. The line break ends any comment in it."""
-    return f"({sql}\n)"
+    return f"({_TEXT_OR_NAN_CALL.sub(_for_missing, sql)}\n)"
+
+
+def _for_missing(match: re.Match) -> str:
+    """A column's NaN is null by the time that SQL sees it, so a test for NaN must find nulls."""
+    return f"{_FOR_MISSING[match[1].lower()]}(" if match[1] else match[0]
 
 
 def text_sql(value: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -32,6 +32,7 @@ _ARROW_TYPES = {
     "timestamp": pa.timestamp("us", "UTC"),
     "timestamp_ntz": pa.timestamp("us"),
     "daytimeinterval": pa.duration("us"),
+    "binary": pa.binary(),
     "void": pa.null(),
 }
 
@@ -42,6 +43,8 @@ class Feed:
 
     frame: DataFrame
     decode: Callable[[Batches], Batches] = iter
+    is_ordered: bool = False
+    """Whether decoding relies on the order of what is sent, which must then not be shuffled."""
 
 
 class Table:
@@ -67,6 +70,19 @@ class Table:
     def require(self, columns: Sequence[str]) -> None:
         """Raise if one of these columns is known to hold a cell that cannot be read."""
 
+    @property
+    def is_in_spark(self) -> bool:
+        """Whether Spark holds the rows itself, so that Python has no quicker way to them."""
+        return False
+
+    def retyped(self, levels: Mapping[str, tuple[pa.Array, pa.Array]]) -> Table:
+        """The table anew if, by the levels and row counts that a pass found, some text is really numbers or dates."""
+        return self
+
+    def extended(self, add: Callable[[DataFrame], DataFrame]) -> DataFrame:
+        """What `add` makes of `frame`, but with the table's own columns as the user gave them."""
+        return add(self.frame)
+
     def local(self, columns: Sequence[str]) -> pa.Table | None:
         """These columns, if the driver can have them without a Spark job."""
         return None
@@ -79,6 +95,10 @@ class Table:
 class FrameTable(Table):
     def __init__(self, frame: DataFrame, note: str | None = None) -> None:
         self.frame, self.note = frame, note
+
+    @property
+    def is_in_spark(self) -> bool:
+        return True
 
 
 def arrow_field(field: StructField) -> pa.Field:

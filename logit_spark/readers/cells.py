@@ -20,7 +20,9 @@ _NO_VALUE = (
 
 _APOSTROPHES = "'\u2019"
 _GAP = " \u00a0\u202f\u2009"
-_CURRENCY = "$€£¥₹"
+_SYMBOL = r"(?:US|CA|AU|NZ|HK|R|A|C)?\$|[€£¥₹₩₽₺₪]"
+_CODE = "USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|SGD|HKD|KRW|AED|SAR|TRY|ILS|RUB"
+CURRENCY = f"{_SYMBOL}|{_CODE}"
 _TIME = r"(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[AP]M)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?)"
 _MONTHS = "january february march april may june july august september october november december"
 _DATES = {
@@ -29,8 +31,11 @@ _DATES = {
     "mdy": (r"(\d\d?)[-/](\d\d?)[-/](\d{4})", r"\3-\1-\2"),
 }
 _MONTH = "(?i:" + "|".join(f"{month[:3]}(?:{month[3:]})?" for month in _MONTHS.split()) + "|sept)"
-NAMED_DATE = rf"(?:\d\d?[- ]?{_MONTH}[- ]?|{_MONTH} \d\d?,? )\d{{4}}"
-"""31 Jan 2024, 31-JAN-2024, 31jan2024 or January 31, 2024."""
+BEFORE_YEAR = rf"(?:\d\d?[- ]?{_MONTH}[- ]?|{_MONTH} \d\d?,? )"
+"""The start of 31 Jan 2024, 31-JAN-2024, 31jan2024 or January 31, 2024."""
+# With points or dashes the day and the month must have two digits, because 1.2.10 is a version.
+_BEFORE_SHORT_YEAR = rf"\d\d?/\d\d?/|\d\d[-.]\d\d[-.]|\d\d?[- ]{_MONTH}[- ]"
+_CENTURIES = {"20": "[0-4]", "19": "[5-9]"}
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ def has_value(cells: pa.Array) -> pa.Array:
 
 
 def plain_cast(cells: pa.Array, arrow_type: pa.DataType) -> pa.Array | None:
-    """Arrow's own quick reading of numbers, if it takes every cell."""
+    """Arrow's own quick conversion, if it takes every cell."""
     try:
         cells[:32].cast(arrow_type)  # A cast that fails is slow, so fail on a few cells where possible.
         return cells.cast(arrow_type)
@@ -84,23 +89,28 @@ def _digits(mark: str) -> str:
     return rf"(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_APOSTROPHES}{_GAP}]\d{{3}})+|[1-9]\d?(?:{other}\d\d)+{other}\d{{3}})"
 
 
-def _signed(body: str, units: str) -> str:
-    """A number with its sign and at most one unit. Accountants write a negative as (5) or 5-."""
-    money, unit = f"[{_CURRENCY}][{_GAP}]?", f"[{_GAP}]?[{units}]"
-    amount = f"(?:{money}{body}|{body}(?:{unit})?)"
-    return rf"[-+−]?{amount}|{money}[-−]{body}|\({amount}\)|{amount}-"
+def _signed(body: str, may_be_percent: bool) -> str:
+    """A number with its sign and at most one unit. Accountants write a negative as (5) or 5-, and zero as $-."""
+    # A code needs a gap beside it, because CAD100 may be a product.
+    before = f"(?:(?:{_SYMBOL})[{_GAP}]*|(?:{_CODE})[{_GAP}]+)"
+    after = f"(?:[{_GAP}]*(?:{_SYMBOL})|[{_GAP}]+(?:{_CODE}))"
+    unit = f"{after}|[{_GAP}]?%" if may_be_percent else after
+    amount = f"(?:{before}{body}|{body}(?:{unit})?)"
+    negative = rf"{before}[-−]{body}|\({amount}\)|{before}\({body}\)|\({body}\){after}|{amount}-"
+    return f"[-+−]?{amount}|{negative}|{before}[-–]|[-–]{after}"
 
 
 def _bare(cells: pa.Array, mark: str) -> pa.Array:
     """Well-formed numbers as Arrow reads them."""
-    cells = pc.replace_substring_regex(pc.replace_substring(cells, "−", "-"), r"^\((.*)\)$|^(.*)-$", r"-\1\2")
     other = "," if mark == "." else "."
-    cells = pc.replace_substring_regex(cells, f"[{other}{_APOSTROPHES}{_GAP}{_CURRENCY}%+]", "")
+    cells = pc.replace_substring_regex(cells, f"[{other}{_APOSTROPHES}{_GAP}%+]|{CURRENCY}", "")
+    cells = pc.replace_substring_regex(pc.replace_substring(cells, "−", "-"), "^[-–]$", "0")
+    cells = pc.replace_substring_regex(cells, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
     return pc.replace_substring(cells, ",", ".")
 
 
 def _integers(cells: pa.Array, mark: str) -> pa.Array:
-    cells = _matching(cells, _signed(_digits(mark), _CURRENCY))
+    cells = _matching(cells, _signed(_digits(mark), may_be_percent=False))
     if cells.null_count < len(cells):
         cells = _matching(_bare(cells, mark), r"-?\d{1,18}")
     return cells.cast(pa.int64())
@@ -108,7 +118,7 @@ def _integers(cells: pa.Array, mark: str) -> pa.Array:
 
 def _numbers(cells: pa.Array, mark: str) -> pa.Array:
     body = rf"(?:{_digits(mark)}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
-    cells = _matching(cells, _signed(body, _CURRENCY + "%") + "|[-+]?(?i:inf|infinity)")
+    cells = _matching(cells, _signed(body, may_be_percent=True) + "|[-+]?(?i:inf|infinity)")
     if cells.null_count == len(cells):
         return cells.cast(pa.float64())
     numbers = _bare(cells, mark).cast(pa.float64())
@@ -119,10 +129,18 @@ def _booleans(cells: pa.Array, _: str) -> pa.Array:
     return pc.index_in(pc.utf8_lower(cells), pa.array(["false", "true"])).cast(pa.bool_())
 
 
+def _with_centuries(cells: pa.Array) -> pa.Array:
+    """A year of two digits is from 1950 to 2049."""
+    for century, decade in _CENTURIES.items():
+        cells = pc.replace_substring_regex(cells, rf"^({_BEFORE_SHORT_YEAR})({decade}\d(?:$|[T ]))", rf"\1{century}\2")
+    return cells
+
+
 def _instants(cells: pa.Array, order: str, *, with_time: bool) -> pa.Array:
     """A time with an offset is moved to UTC, and one without is kept as it is written."""
-    pattern, iso = _DATES.get(order, (NAMED_DATE, ""))
+    pattern, iso = _DATES.get(order, (BEFORE_YEAR + r"\d{4}", ""))
     arrow_type = _TYPES["timestamp" if with_time else "date"]
+    cells = cells if order == "ymd" else _with_centuries(cells)
     cells = _matching(cells, pattern + f"{_TIME}?" * with_time)
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), arrow_type)
@@ -158,6 +176,7 @@ CANDIDATES = (
     Parser("boolean"),
 )
 """Every way that a column may be read other than as text."""
+TEXT = Parser("text")
 
 
 def parsed(
@@ -178,13 +197,29 @@ def parsed(
 
 
 def without_sentinels(values: pa.Array, missing: Sequence[str]) -> pa.Array:
-    """Null for each number that `missing` lists, however it is spelt: -999 covers -999.0."""
-    is_numeric = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
-    if not (is_numeric and (sentinels := _sentinels(tuple(missing)))):
-        return values
-    return _only(values, pc.invert(pc.is_in(values.cast(pa.float64(), safe=False), sentinels)))
+    """Null for NaN, and for each number or date that `missing` lists, however it is spelt: -999 covers -999.0."""
+    if pa.types.is_floating(values.type) and pc.any(is_nan := pc.is_nan(values)).as_py():
+        values = _only(values, pc.invert(is_nan))
+    if may_hold_sentinels(values.type) and len(listed := sentinels(tuple(missing), values.type)):
+        values = _only(values, pc.invert(pc.is_in(values, listed)))
+    return values
+
+
+def may_hold_sentinels(arrow_type: pa.DataType) -> bool:
+    """Whether this is a type of number or date."""
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_date, pa.types.is_timestamp)
+    return any(test(arrow_type) for test in tests)
 
 
 @cache
-def _sentinels(missing: tuple[str, ...]) -> pa.Array:
-    return _numbers(pa.array(missing, pa.string()), ".").drop_null()
+def sentinels(missing: tuple[str, ...], arrow_type: pa.DataType) -> pa.Array:
+    """The values of a type of number or date that some spellings of a missing value stand for."""
+    cells = pa.array([text for text in missing if text not in MISSING], pa.string())
+    if pa.types.is_temporal(arrow_type):
+        values = Parser("timestamp", "ymd")(cells)
+    elif pa.types.is_floating(arrow_type):
+        values = Parser("number", ".")(cells).cast(arrow_type, safe=False)
+    else:  # By way of text, because a double would round a long code.
+        values = pc.coalesce(*(Parser(kind, ".")(cells).cast(pa.string()) for kind in ("integer", "number")))
+    held = (plain_cast(values[at : at + 1], arrow_type) for at in range(len(values)))
+    return pa.concat_arrays([pa.array([], arrow_type), *filter(None, held)]).drop_null()

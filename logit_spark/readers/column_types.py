@@ -1,4 +1,4 @@
-"""Deciding the type of each column of a text file, on all its cells."""
+"""The one rule that gives a column of text its type, whatever its source. It looks at all the cells."""
 
 from __future__ import annotations
 
@@ -11,15 +11,26 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logit_spark.readers.cells import CANDIDATES, NAMED_DATE, Parser, cleaned, has_value, plain_cast
+from logit_spark.readers.cells import (
+    BEFORE_YEAR,
+    CANDIDATES,
+    CURRENCY,
+    MISSING,
+    TEXT,
+    Parser,
+    cleaned,
+    has_value,
+    plain_cast,
+)
 
-TEXT = Parser("text")
 _POINT, _COMMA = Parser("number", "."), Parser("number", ",")
 _NUMERIC = [parser for parser in CANDIDATES if parser.kind in ("integer", "number")]
 # Not three decimals, because 1.234 may be over a thousand.
 _SURE_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
-# A number has no letter but the e of an exponent.
-_MAY_BE_TYPED = rf"^(?:[^A-DF-Za-df-z]+|\d+[-/.]\d+[-/.]\d.*|{NAMED_DATE}.*|(?i:[-+]?inf(?:inity)?|true|false))$"
+# A number has no letter but the e of an exponent, and those of a currency.
+_MAY_BE_NUMBER = rf"(?:[^A-DF-Za-df-z]|{CURRENCY})+|(?i:[-+]?inf(?:inity)?)"
+_MAY_BE_TYPED = rf"^(?:{_MAY_BE_NUMBER}|\d+[-/.]\d+[-/.]\d.*|{BEFORE_YEAR}\d\d.*|(?i:true|false))$"
+_SHORT_DATE = r"^(?P<first>\d\d)[-/.]\d\d?[-/.](?P<last>\d\d)(?:$|[T ])"
 _STRAY_SHARE = 0.05
 """Up to this share of cells that do not fit a type are mistakes. More make the column text."""
 _MOST_SPELLINGS = 100_000
@@ -29,7 +40,9 @@ _MOST_SPELLINGS = 100_000
 class Evidence:
     """What a column's cells say about its type. Evidence from different rows adds up."""
 
+    cells: int = 0
     filled: int = 0
+    """How many of the cells are neither blank nor spelt as missing."""
     numbers: int = 0
     """How many cells are numbers with one decimal mark or the other."""
     read: Counter[Parser] = field(default_factory=Counter)
@@ -44,8 +57,12 @@ class Evidence:
     """Whether a cell has a point or a comma, as codes do not."""
     spellings: set[str] = field(default_factory=set)
     """The cells of a column that the user named a category, where they have marks."""
+    currencies: set[str] = field(default_factory=set)
+    short_dates: set[tuple[str, str]] = field(default_factory=set)
+    """The first and last part of each date such as 24/01/31."""
 
     def add(self, other: Evidence) -> None:
+        self.cells += other.cells
         self.filled += other.filled
         self.numbers += other.numbers
         self.read.update(other.read)
@@ -53,6 +70,8 @@ class Evidence:
         self.twofold = other.twofold | self.twofold
         self.has_codes |= other.has_codes
         self.has_marks |= other.has_marks
+        self.currencies |= other.currencies
+        self.short_dates |= other.short_dates
         if len(self.spellings) < _MOST_SPELLINGS:
             self.spellings |= other.spellings
 
@@ -61,16 +80,34 @@ class Evidence:
         values = parser(pa.array(list(self.spellings), pa.string())).drop_null()
         return len(values.unique()) < len(values)
 
+    @property
+    def may_start_with_year(self) -> bool:
+        """Whether the last parts of short dates could be days, and vary as days do: more than the first parts."""
+        firsts, lasts = ({date[part] for date in self.short_dates} for part in (0, 1))
+        return len(lasts) > len(firsts) and max(lasts) <= "31"
+
+
+def looks_typed(cells: pa.Array, counts: pa.Array | None = None, missing: Sequence[str] = MISSING) -> bool:
+    """Whether a sample of a column, or its distinct values and their counts, make it worth examining."""
+    cells = cleaned(cells, missing)
+    counts = pa.repeat(1, len(cells)) if counts is None else counts
+    is_filled = pc.and_(cells.is_valid(), has_value(cells))
+    is_hopeful = pc.and_(is_filled, pc.match_substring_regex(cells, _MAY_BE_TYPED))
+    hopeful, filled = (pc.sum(counts.filter(where)).as_py() or 0 for where in (is_hopeful, is_filled))
+    return 2 * hopeful >= filled
+
 
 def examine(cells: pa.Array, missing: Sequence[str], is_category: bool = False) -> Evidence:
+    """What some cells of a column say about its type."""
     cells = cells.drop_null()
-    if not len(cells):
+    if not (count := len(cells)):
         return Evidence()
     if (found := _plain_numbers(cells)) is None:  # Cleaning is slow, and most numeric columns need none.
         cells = cleaned(cells, missing).drop_null()
         found = _plain_numbers(cells) or _by_every_parser(cells)
     if is_category and found.has_marks:
         found.spellings = set(cells.unique().to_pylist())
+    found.cells = count
     return found
 
 
@@ -102,7 +139,7 @@ def _plain_numbers(cells: pa.Array) -> Evidence | None:
 def _by_every_parser(cells: pa.Array) -> Evidence:
     tally = cells.value_counts()
     cells, counts = tally.filter(has_value(tally.field("values"))).flatten()
-    evidence = Evidence(pc.sum(counts).as_py() or 0)
+    evidence = Evidence(filled=pc.sum(counts).as_py() or 0)
     # One cheap test spares most text the work of every parser.
     hopeful = pc.match_substring_regex(cells, _MAY_BE_TYPED)
     if (other := _first(cells, pc.invert(hopeful))) is not None:
@@ -122,7 +159,16 @@ def _by_every_parser(cells: pa.Array) -> Evidence:
             evidence.twofold[one.kind] = cell
     evidence.has_codes = pc.any(pc.match_substring_regex(cells, r"^(0\d+|-?\d{19,})$")).as_py()
     evidence.has_marks = pc.any(pc.match_substring_regex(cells, "[.,]")).as_py()
+    evidence.currencies = {found for (found,) in _extracted(cells.filter(is_number), f"(?P<currency>{CURRENCY})")}
+    evidence.short_dates = {(first, last) for first, last in _extracted(cells, _SHORT_DATE)}
     return evidence
+
+
+def _extracted(cells: pa.Array, pattern: str) -> list[tuple[str, ...]]:
+    """The distinct matches of a pattern's groups."""
+    matches = pa.Table.from_struct_array(pc.extract_regex(cells, pattern).drop_null())
+    distinct = matches.group_by(matches.column_names, use_threads=False).aggregate([])
+    return list(zip(*distinct.to_pydict().values(), strict=True))
 
 
 def _first(cells: pa.Array, where: pa.Array) -> str | None:
@@ -184,6 +230,11 @@ class Types:
                 f"has {cell!r}, which is not {noun} {like}. Mend the cell, add it to null_values, "
                 + ("or name the column in categorical or exclude." if known is None else "or leave it blank."),
             )
+        if len(evidence.currencies) > 1:
+            mixed = " and ".join(sorted(evidence.currencies))
+            return self._problem(name, f"has amounts in {mixed}. Convert them to one currency, or exclude the column.")
+        if parser.style == "dmy" and evidence.may_start_with_year and "dmy" not in self.known_styles:
+            return self._problem(name, f"has dates that may have the day or the year first. {_WRITE_ISO}")
         if len(parsers) > 1 and (cell := evidence.twofold.get(parser.kind)) is not None:
             # In 1.234 the point is a decimal mark unless something says otherwise. In 1,234 anything goes.
             presumed = "." if self.trusts_points and "," not in cell else None
@@ -210,7 +261,8 @@ class Types:
         return TEXT
 
 
+_WRITE_ISO = "Write dates as 2024-12-31, or exclude the column."
 _TWO_READINGS = {
     "number": "which may have a decimal mark or a thousands separator. Set decimal to '.' or ','.",
-    "timestamp": "which may have the day or the month first. Write dates as 2024-12-31, or exclude the column.",
+    "timestamp": f"which may have the day or the month first. {_WRITE_ISO}",
 }

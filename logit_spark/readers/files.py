@@ -1,159 +1,129 @@
-"""Finding the files that paths, globs and folders name, on the driver's disk or through Spark."""
+"""The files of one table, as `listing` found them. Every reader takes them from here."""
 
 from __future__ import annotations
 
-import glob
-import os
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path, PurePosixPath
-from urllib.parse import unquote, urlsplit
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
-from logit_spark.engine.session import is_connect, setting, spark_is_given, spark_session
-from logit_spark.errors import DataError
+import pyarrow as pa
+
+from logit_spark.engine.session import spark_session
+from logit_spark.errors import DataError, LimitError
+from logit_spark.storage.locations import locate
+from logit_spark.storage.paths import base_name, escaped, is_hidden, without_origin
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 LOCAL_BYTES = 64 << 20
 """Files on the driver's disk up to this size in all are read without Spark."""
 
-COMPRESSIONS = (".gz", ".bz2", ".zst", ".deflate", ".snappy", ".lz4")
+WHOLE_BYTES = 512 << 20
+"""The most that is taken of a format that must be read whole, such as a workbook."""
+
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".deflate": None, ".snappy": None}
 _USUAL_COMPRESSION_RATIO = 5
-
-
-def is_uri(path: str) -> bool:
-    return re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", path) is not None
-
-
-def disk_path(path: str) -> str:
-    """The absolute form of a plain path or a file: URI."""
-    if path.startswith("file:"):
-        path = re.sub(r"^file:(//(localhost)?(?=/))?", "", path)
-        path = path if os.path.exists(path) else unquote(path)
-    return os.path.abspath(os.path.expanduser(path))
-
-
-def uri_path(uri: str) -> str:
-    return unquote(urlsplit(uri).path)
-
-
-def is_on_driver(path: str) -> bool:
-    """Whether Spark would surely find this path on the driver's own disk."""
-    if is_uri(path) and not path.startswith("file:"):
-        return False
-    if not spark_is_given():
-        return True
-    spark = spark_session()
-    if is_connect(spark) or not re.fullmatch(r"local(\[.*\])?", setting(spark, "spark.master") or ""):
-        return False
-    return is_uri(path) or spark.sparkContext._jsc.hadoopConfiguration().get("fs.defaultFS").startswith("file:")
-
-
-def expand(path: str) -> list[str]:
-    """What a path or glob names on the driver's disk. A name that exists is never taken for a glob."""
-    path = disk_path(path)
-    if os.path.exists(path):
-        return [path]
-    if braces := re.search(r"\{([^{}]*)\}", path):
-        choices = (path.replace(braces[0], choice, 1) for choice in braces[1].split(","))
-        return [found for choice in choices for found in expand(choice)]
-    return sorted(found for found in glob.glob(path) if not _is_hidden(os.path.basename(found)))
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
-
-
-def _walk(path: str) -> Iterator[str]:
-    if not os.path.isdir(path):
-        yield path
-        return
-    for name in sorted(os.listdir(path)):
-        if not _is_hidden(name):
-            yield from _walk(os.path.join(path, name))
 
 
 @dataclass(frozen=True)
 class File:
+    """One file of a table."""
+
     uri: str
+    """As Spark takes it, and not percent-encoded."""
     size: int
+    folders: Mapping[str, str | None] = field(default_factory=dict)
+    """What the folders named column=value above it say."""
+    content: bytes | None = None
+    """The bytes of a file that came out of another, and is in no store."""
 
     @property
     def path(self) -> str:
-        return uri_path(self.uri)
+        """Without the scheme and the host."""
+        return without_origin(self.uri)
 
     @property
-    def is_compressed(self) -> bool:
-        return self.path.lower().endswith(COMPRESSIONS)
+    def compression(self) -> str:
+        """The extension of the compression, if there is any."""
+        suffix = PurePosixPath(self.path.lower()).suffix
+        return suffix if suffix in COMPRESSIONS else ""
 
     @property
     def extension(self) -> str:
         """In lower case, and without that of the compression."""
-        path = PurePosixPath(self.path.lower())
-        return (path.with_suffix("") if self.is_compressed else path).suffix
+        return PurePosixPath(self.path.lower().removesuffix(self.compression)).suffix
+
+    def source(self) -> str | pa.BufferReader:
+        """What pyarrow opens, for a file that is in memory or on this machine's disk."""
+        return self.path if self.content is None else pa.BufferReader(self.content)
+
+    def stream(self) -> pa.NativeFile:
+        """The same, decompressed."""
+        return pa.input_stream(self.source(), compression=COMPRESSIONS.get(self.compression))
+
+    def read(self) -> bytes:
+        """All its bytes, decompressed, from any store."""
+        if self.content is None and not self.uri.startswith("file:"):
+            store, path = locate(self.uri)
+            return File(self.uri, self.size, content=store.read(path)).read()
+        with self.stream() as stream:
+            return stream.read()
 
 
+@dataclass(frozen=True)
 class Files:
-    """The files of one table."""
+    """Every file of a table that is neither empty nor hidden."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        self.name = ", ".join(paths[:3]) + ", ..." * (len(paths) > 3)
-        self.on_driver = all(map(is_on_driver, paths))
-        self.roots = list(paths)
-        if self.on_driver:
-            found = {path: expand(path) for path in paths}
-            if missing := [path for path in paths if not found[path]]:
-                raise DataError(f"There is no file or folder {missing[0]!r}.")
-            self.roots = list(dict.fromkeys(root for roots in found.values() for root in roots))
+    name: str
+    """What the user called the table."""
+    all: Sequence[File]
+    on_driver: bool
+    """Whether the driver has them on its own disk, or in memory."""
+    roots: Sequence[str] = ()
+    """Paths under which Spark finds these files and no others, if there are such."""
+    given_columns: frozenset[str] = frozenset()
+    """The columns of the folders at or above the paths given."""
+    declared: pa.Schema | None = None
+    """The schema that a table format keeps apart from its files."""
 
     @property
-    def spark_paths(self) -> list[str]:
-        if not self.on_driver:
-            return self.roots
-        return ["file:" + re.sub(r"([\\*?\[\]{}])", r"\\\1", root) for root in self.roots]
-
-    @cached_property
-    def all(self) -> list[File]:
-        """Every file that is neither empty nor hidden."""
-        if self.on_driver:
-            paths = dict.fromkeys(path for root in self.roots for path in _walk(root))
-            found = [File(Path(path).as_uri(), os.path.getsize(path)) for path in paths]
-        else:
-            reader = spark_session().read.format("binaryFile").option("recursiveFileLookup", True)
-            listing = reader.load(self.roots).select("_metadata.file_path", "length")
-            found = [File(*row) for row in sorted(listing.collect())]
-        if not (found := [file for file in found if file.size]):
-            raise DataError(f"{self.name} is empty: it has no rows.")
-        return found
+    def are_held(self) -> bool:
+        """Whether they are in memory alone, out of Spark's reach."""
+        return self.all[0].content is not None
 
     @property
     def are_small(self) -> bool:
         """Whether the driver should read them itself."""
-        sizes = (file.size * (_USUAL_COMPRESSION_RATIO if file.is_compressed else 1) for file in self.all)
-        return self.on_driver and sum(sizes) <= LOCAL_BYTES
+        sizes = (file.size * (_USUAL_COMPRESSION_RATIO if file.compression else 1) for file in self.all)
+        return self.are_held or (self.on_driver and sum(sizes) <= LOCAL_BYTES)
 
-    def partition(self, file: File) -> dict[str, str | None]:
-        """The values that folders named column=value, below the path given, add to the file's rows."""
-        folders = PurePosixPath(file.path).parent.parts
-        given = next((root for root in self._root_paths if f"{root}/" in f"{file.path}/"), None)
-        if given is None:  # A glob that Spark expanded: its matches count as the paths given.
-            return {}
-        below = folders[file.path[: file.path.index(given) + len(given)].count("/") + 1 :]
-        pairs = (map(unquote, folder.split("=", 1)) for folder in below if "=" in folder)
-        return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
+    def spark_paths(self, some: Sequence[File] | None = None) -> list[str]:
+        """What makes Spark read these files, or some of them."""
+        some = self.all if some is None else some
+        if hidden := next((file for file in some if is_hidden(base_name(file.path))), None):
+            raise DataError(f"Spark skips a file named like {hidden.path}. Rename it.")
+        paths = self.roots if self.roots and len(some) == len(self.all) else [file.uri for file in some]
+        return list(map(escaped, paths))
 
-    @cached_property
-    def _root_paths(self) -> list[str]:
-        return [(uri_path(root) if is_uri(root) else root).rstrip("/") for root in self.roots]
+    def whole_frame(self) -> DataFrame:
+        """A row for each file, with its `path` and all its `content`. It has Spark's credentials, on any store."""
+        reader = spark_session().read.format("binaryFile").option("recursiveFileLookup", True)
+        return reader.load(self.spark_paths()).select("path", "content")
 
-    def has_entry(self, name: str) -> bool:
-        """Whether the first path is a folder that holds this hidden folder."""
-        if self.on_driver:
-            return os.path.isdir(os.path.join(self.roots[0], name))
-        from pyspark.errors import AnalysisException
 
-        try:
-            spark_session().read.format("binaryFile").load(f"{self.roots[0]}/{name}").schema  # noqa: B018
-        except AnalysisException:
-            return False
-        return True
+def whole_files(batches: Iterable[pa.RecordBatch]) -> Iterator[File]:
+    """The files in the batches of `Files.whole_frame`."""
+    for batch in batches:
+        for uri, cell in zip(batch["path"].to_pylist(), batch["content"], strict=True):
+            content = cell.as_buffer()
+            yield File(uri, content.size, content=content)
+
+
+def refuse_too_large(name: str, size: int, way_out: str = "Save it as Parquet or CSV.") -> None:
+    """Hold a format that must be read whole to its limit."""
+    if size > WHOLE_BYTES:
+        raise LimitError(
+            f"{name} has {size >> 20:,} MB, and the limit for its format is {WHOLE_BYTES >> 20}. {way_out}"
+        )

@@ -1,101 +1,102 @@
-"""JSON Lines, or a JSON array, as a table. Spark reads it, and ISO dates get the types that they have in CSV."""
+"""The rows in JSON text: an object on each line, or a document in one of the shapes that tables are saved in."""
 
-from __future__ import annotations
+import json
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
-
-from logit_spark.engine.session import named_job, spark_session
 from logit_spark.errors import DataError
-from logit_spark.readers.cells import MISSING, Parser
-from logit_spark.readers.column_types import Evidence, Types
-from logit_spark.readers.files import Files
-from logit_spark.readers.tables import Source, SparkTable, known_types
+from logit_spark.readers.lines import BadLine, Chunk, joined
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+Row = dict[str, Any]
 
-_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
-_TIME = "[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:[.][0-9]{1,9})?)?"
-# The groups are the moment as written, and the sign, hours and minutes of the offset that may follow a time.
-_ISO = f"^ *({_DAY}(?:{_TIME}|(?= *$)))(?: ?(?:Z|UTC|([+-])([0-9]{{2}}):?([0-9]{{2}})?))? *$"
-_DATE, _TIMESTAMP = Parser("date", "ymd"), Parser("timestamp", "ymd")
+_DECODER = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
+_SPACE = re.compile(r"\s*")
+_SHAPES = "Save one JSON object for each row: one on each line, or all in one array."
 
 
-def read_json(files: Files, head: bytes, categorical: Sequence[str], like: Mapping[str, Any]) -> Source:
-    known = known_types(like)
-    frame = _frame(files, head.lstrip().startswith(b"["), known)
-    # Columns go by position in the SQL here, so that no name can be taken for anything else.
-    names = frame.columns
-    aliases = {name: f"c{position}" for position, name in enumerate(names)}
-    texts = {name: aliases[name] for name, kind in frame.dtypes if kind == "string" and known.get(name) != "text"}
-    frame = frame.toDF(*aliases.values())
-    types = Types(
-        _survey(frame, texts),
-        source=files.name,
-        decimal=None,
-        known={name: kind for name, kind in known.items() if kind in ("date", "timestamp")},
-        known_styles=(),
-        trusts_points=True,
-        categorical=categorical,
-    )
-    dates = {name: _as(parser, aliases[name]) for name, parser in types.parsers().items() if parser.kind != "text"}
-    table = SparkTable(frame.selectExpr(*(aliases | dates).values()).toDF(*names), f"Read {files.name} as JSON.")
-    table.problems = {
-        name: f"Column {name!r} of {files.name} has {types.evidence[name].stray[_TIMESTAMP]!r}, which is not a date "
-        "such as 2024-12-31. Mend it, or make it null."
-        for name in types.problems
-    }
-    return table
+def rows_of_lines(chunk: Chunk, encoding: str) -> list[Row]:
+    """An object from each line that is not blank."""
+    lines = chunk.filled
+    try:  # All at once, which is much quicker.
+        rows = _DECODER.decode(f"[{_text(joined(lines, b','), encoding)}]") if len(lines) else []
+        if len(rows) == len(lines) and all(type(row) is dict for row in rows):
+            return rows
+    except ValueError:
+        pass
+    return [_row(line, chunk.path, encoding) for line in lines.to_pylist() if line.strip(b" \t\x1a")]
 
 
-def _frame(files: Files, is_array: bool, known: Mapping[str, str]) -> DataFrame:
-    reader = spark_session().read.options(mode="FAILFAST", multiLine=is_array)
-    from pyspark.sql.types import DoubleType, StringType, StructField, StructType
+def _text(data: bytes, encoding: str) -> str:
+    return data.decode(encoding).removeprefix("\ufeff")
 
+
+def _row(line: bytes, path: str, encoding: str) -> Row:
     try:
-        inferred = reader.json(files.spark_paths).schema
-    except Exception as error:  # Its class differs between releases of Spark.
-        if "Malformed records" not in str(error):
-            raise
-        raise DataError(f"{files.name} has a line that is not a JSON object. Mend it, or set format.") from error
-    # Spark takes a column of nulls for text, and a category of digits for numbers.
-    fields = []
-    for field in inferred:
-        if known.get(field.name) == "text":
-            field = StructField(field.name, StringType())
-        elif known.get(field.name) in ("integer", "number") and field.dataType == StringType():
-            field = StructField(field.name, DoubleType())
-        fields.append(field)
-    return reader.schema(StructType(fields)).json(files.spark_paths)
+        if type(row := _DECODER.decode(_text(line, encoding))) is dict:
+            return row
+        cause = "it is some other value"
+    except ValueError as error:
+        cause = getattr(error, "msg", f"it is not {encoding}").lower()
+    shown = line[:80].decode(errors="replace")
+    raise BadLine(
+        path, line, f"{path} has a line that is not a JSON object ({cause}): {shown!r}. Mend it, or set format."
+    )
 
 
-def _survey(frame: DataFrame, aliases: Mapping[str, str]) -> dict[str, Evidence]:
-    """How many cells of each column are dates, in one pass."""
-    if not aliases:
-        return {}
-    missing = ", ".join(map(repr, ["", *MISSING]))
-    sums = []
-    for cell in aliases.values():
-        filled = f"trim({cell}) not in ({missing})"
-        is_instant = f"if({cell} rlike '{_ISO}', {_as(_TIMESTAMP, cell)} is not null, false)"
-        not_instant = f"min(if({filled} and not {is_instant}, {cell}, null))"
-        not_day = f"min(if({filled} and length(trim({cell})) != 10, {cell}, null))"
-        sums.append(f"struct(count_if({filled}), count_if({is_instant}), {not_instant}, {not_day}) as {cell}")
-    with named_job(frame.sparkSession, "find the columns' types"):
-        [found] = frame.selectExpr(*sums).collect()
-    survey = {}
-    for name, (count, instants, not_instant, not_day) in zip(aliases, found, strict=True):
-        strays = {parser: cell[:60] for parser, cell in ((_TIMESTAMP, not_instant), (_DATE, not_day)) if cell}
-        survey[name] = Evidence(count, read=Counter({_TIMESTAMP: instants}), stray=strays)
-    return survey
+def rows_of_document(text: str, path: str, single_values: Collection[str]) -> list[Row]:
+    """An object with one of the keys in `single_values` is a row, whatever else it holds."""
+    values = list(_values(text.removeprefix("\ufeff"), path))
+    if len(values) == 1 and isinstance(values[0], dict) and not values[0].keys() & set(single_values):
+        values = _unpacked(values[0], path)
+    rows = [row for value in values for row in (value if isinstance(value, list) else [value])]
+    if not all(isinstance(row, dict) for row in rows):
+        raise DataError(f"{path} holds values with no names. {_SHAPES}")
+    return rows
 
 
-def _as(parser: Parser, cell: str) -> str:
-    """SQL for a cell's value, or null. The offset is subtracted by hand: a cast would use the session's time zone."""
-    written, sign, hours, minutes = (f"regexp_extract({cell}, '{_ISO}', {group})" for group in (1, 2, 3, 4))
-    if parser == _DATE:
-        return f"try_cast({written} as date)"
-    offset = ", ".join(f"coalesce(try_cast({sign} || '0' || {part} as int), 0)" for part in (hours, minutes))
-    return f"(try_cast({written} as timestamp_ntz) - make_dt_interval(0, {offset}))"
+def _values(text: str, path: str) -> Iterator[Any]:
+    position = _SPACE.match(text).end()  # type: ignore[union-attr]
+    while position < len(text):
+        try:
+            value, position = _DECODER.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise DataError(
+                f"{path} is not JSON at line {error.lineno:,}, column {error.colno:,}: {error.msg}."
+            ) from None
+        yield value
+        position = _SPACE.match(text, position).end()  # type: ignore[union-attr]
+
+
+def _unpacked(document: Row, path: str) -> list[Any]:
+    """The rows of a lone object: as pandas saves them, under a key as a web service sends them, or else itself."""
+    parts = list(document.values())
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        names = list(map(str, document["columns"]))
+        if all(isinstance(row, list) and len(row) == len(names) for row in document["data"]):
+            return [dict(zip(names, row, strict=True)) for row in document["data"]]
+    if "schema" in document and isinstance(document.get("data"), list):
+        return document["data"]
+    arrays = dict(_arrays_of_objects(document))
+    if len(arrays) > 1:
+        raise DataError(f"{path} holds several lists of objects: {', '.join(map(repr, arrays))}. {_SHAPES}")
+    if arrays:
+        return next(iter(arrays.values()))
+    if parts and all(isinstance(part, dict) for part in parts):
+        if all(key.isdigit() for key in document):
+            return parts
+        if all(key.isdigit() for key in parts[0]):
+            index = dict.fromkeys(key for part in parts for key in part)
+            return [{name: part.get(key) for name, part in document.items()} for key in index]
+        raise DataError(f"{path} holds an object of objects, whose keys may be rows or columns. {_SHAPES}")
+    if parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
+        return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+    return [document]
+
+
+def _arrays_of_objects(document: Row, prefix: str = "") -> Iterator[tuple[str, list]]:
+    for key, value in document.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            yield prefix + key, value
+        elif isinstance(value, dict):
+            yield from _arrays_of_objects(value, f"{prefix}{key}.")

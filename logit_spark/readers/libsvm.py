@@ -41,7 +41,7 @@ def read_libsvm(files: Files) -> Source:
     note = f"Read {files.name} as LIBSVM."
     if not files.are_small:
         return LibsvmTable(files, note)
-    batches = [parse(driver_chunk(file).lines, file.path) for file in files.all]
+    batches = [parse(driver_chunk(file).filled, file.path) for file in files.all]
     width = max(map(_width, batches))
     return MemoryTable(pa.Table.from_batches([_widened(batch, width) for batch in batches], SCHEMA), note)
 
@@ -141,7 +141,7 @@ class _Decoder:
 
     def __call__(self, batches: Batches) -> Batches:
         for chunk in worker_chunks(batches, self.only_path):
-            batch = parse(chunk.lines, chunk.path)
+            batch = parse(chunk.filled, chunk.path)
             yield (batch if self.width is None else _widened(batch, self.width)).select(list(self.columns))
 
     def widths(self, batches: Batches) -> Batches:

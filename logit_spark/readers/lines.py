@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
@@ -16,8 +17,9 @@ from logit_spark.engine.session import spark_session
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches
 from logit_spark.errors import DataError, LimitError
-from logit_spark.readers.files import File, Files, uri_path
+from logit_spark.readers.files import File, Files
 from logit_spark.readers.tables import BATCH_BYTES
+from logit_spark.storage.paths import uri_path
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -29,12 +31,44 @@ _HEAD_BYTES = 1 << 16
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive lines of one file, without their line ends. Empty lines are left out."""
+    """Consecutive lines of one file, without their line ends."""
 
     path: str
     lines: pa.Array
     at_top: bool
     """Whether the first of them is the file's first."""
+
+    @property
+    def filled(self) -> pa.Array:
+        """The lines that are not empty."""
+        return self.lines.filter(pc.greater(pc.binary_length(self.lines), 0))
+
+
+class BadLine(DataError):
+    """A line cannot be read. The arguments are its file's path, the line, and the message."""
+
+    def __str__(self) -> str:
+        return self.args[2]
+
+
+@contextmanager
+def numbering_bad_lines(files: Files) -> Iterator[None]:
+    """Add its number to the error about a line. The task that met it could not tell."""
+    try:
+        yield
+    except BadLine as error:
+        path, line, message = error.args
+        number = _line_number(files, next(file for file in files.all if file.path == path), line)
+        raise DataError(f"{message} It is line {number:,}." if number else message) from None
+
+
+def _line_number(files: Files, file: File, line: bytes) -> int | None:
+    if files.are_small:
+        return pc.index(driver_chunk(file).lines, pa.scalar(line)).as_py() + 1
+    lines = spark_session().read.text(files.spark_paths([file]))
+    placed = lines.selectExpr("value", "struct(_metadata.file_block_start a, monotonically_increasing_id() b) place")
+    [[found]] = placed.where(f"binary(value) = X'{line.hex()}'").selectExpr("min(place)").collect()
+    return found and placed.where(f"place <= struct({found.a}L a, {found.b}L b)").count()
 
 
 def is_wide(encoding: str) -> bool:
@@ -55,15 +89,14 @@ def joined(lines: pa.Array, separator: bytes = b"\n") -> bytes:
 
 
 def _chunk(path: str, lines: pa.Array, at_top: bool) -> Chunk:
-    lengths = pc.binary_length(lines).fill_null(0).to_numpy()
-    if lengths.max(initial=0) > LONGEST_LINE:
+    if (pc.max(pc.binary_length(lines)).as_py() or 0) > LONGEST_LINE:
         raise too_long(path)
-    return Chunk(path, lines if lengths.all() else lines.filter(pa.array(lengths > 0)), at_top)
+    return Chunk(path, lines.fill_null(b""), at_top)
 
 
 def _read(file: File, size: int | None, encoding: str) -> bytes:
     try:
-        with pa.input_stream(file.path) as stream:
+        with file.stream() as stream:
             data = stream.read(size)
         if is_wide(encoding):
             data = codecs.getincrementaldecoder(encoding)().decode(data, size is None).encode()
@@ -79,16 +112,19 @@ def driver_chunk(file: File, encoding: str = "utf-8") -> Chunk:
 def line_frame(files: Files, *, unsplit: bool = False, encoding: str = "utf-8") -> DataFrame:
     """Spark's side of `worker_chunks`. With `unsplit`, one task gets all of a file's lines, in order."""
     reader = spark_session().read.option("recursiveFileLookup", True).schema("value string")
-    if unsplit or is_wide(encoding):
-        # The CSV reader is Spark's only one that streams a whole file. With nothing to split at, it gives lines.
+    uri = "_metadata.file_path as uri" if len(files.all) > 1 else "'' as uri"
+    if is_wide(encoding):
+        # The CSV reader is Spark's only one that decodes a whole file. With nothing to split at, it gives lines.
         charset = encoding.upper().replace("_", "-").replace("-LE", "LE").replace("-BE", "BE")
-        stored, sent = (charset, "UTF-8") if is_wide(encoding) else ("ISO-8859-1", "ISO-8859-1")
-        frame = reader.csv(files.spark_paths, multiLine=True, sep="\x01\x02\x03", quote="", encoding=stored)
-        line = f"encode(value, '{sent}')"
-    else:
-        frame, line = reader.text(files.spark_paths), "cast(value as binary)"
-    uri = "_metadata.file_path" if len(files.all) > 1 else "''"
-    return frame.selectExpr(f"{line} as line", f"{uri} as uri", "_metadata.file_block_start = 0 as at_top")
+        frame = reader.csv(files.spark_paths(), multiLine=True, sep="\x01\x02\x03", quote="", encoding=charset)
+        return frame.selectExpr("encode(value, 'UTF-8') as line", uri, "true as at_top")
+    start = "_metadata.file_block_start as start"
+    frame = reader.text(files.spark_paths()).selectExpr("cast(value as binary) as line", uri, start)
+    if not unsplit:
+        return frame.selectExpr("line", "uri", "start = 0 as at_top")
+    numbered = frame.selectExpr("*", "monotonically_increasing_id() as number")
+    in_order = numbered.repartition("uri").sortWithinPartitions("uri", "start", "number")
+    return in_order.selectExpr("line", "uri", "true as at_top")
 
 
 def _runs(batches: Batches) -> Iterator[tuple[tuple[str, bool], pa.Array]]:
@@ -126,9 +162,9 @@ def worker_chunks(batches: Batches, only_path: str) -> Iterator[Chunk]:
             yield _chunk(uri_path(uri) or only_path, lines, at_top and index == 0)
 
 
-def heads(files: Files, *, skip: int = 0, encoding: str = "utf-8", first_only: bool = False) -> dict[str, bytes]:
+def heads(files: Files, *, skip: int = 0, encoding: str = "utf-8") -> dict[str, bytes]:
     """The first whole lines of each file, by path."""
-    count, wanted = _HEAD_LINES + skip, files.all[:1] if first_only else files.all
+    count, wanted = _HEAD_LINES + skip, files.all
     if files.on_driver:
         return {file.path: _driver_head(file, count, encoding) for file in wanted}
     lines = line_frame(files, encoding=encoding).where("at_top")
@@ -137,6 +173,12 @@ def heads(files: Files, *, skip: int = 0, encoding: str = "utf-8", first_only: b
     found = lines.mapInArrow(on_workers(_FirstLines(count)), "uri string, head binary").collect()
     by_path = {uri_path(row.uri): bytes(row.head) for row in found}
     return {file.path: by_path.get(file.path, b"") for file in wanted}
+
+
+def largest_head(files: Files) -> bytes:
+    """The first whole lines of the largest file."""
+    largest = max(files.all, key=lambda file: file.size)
+    return heads(replace(files, all=[largest], roots=()))[largest.path]
 
 
 def _driver_head(file: File, count: int, encoding: str) -> bytes:

@@ -1,78 +1,83 @@
 """A pandas DataFrame as a table."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Sequence
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from logit_spark.features.columns import VECTOR
-from logit_spark.readers.cells import MISSING, cleaned, parsed, without_sentinels
-from logit_spark.readers.column_types import TEXT, Types, examine
-from logit_spark.readers.tables import MemoryTable, conformed, distinct_names, known_types, plain_field, unsupported
+from logit_spark.features.arrow import level_texts
+from logit_spark.features.columns import LEVEL_ORDER, VECTOR
+from logit_spark.readers.csv.sniffing import detect_encoding
+from logit_spark.readers.request import Request
+from logit_spark.readers.tables import MemoryTable, conformed, distinct_names, plain_field, unsupported
 
 _NOT_CONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _DAY = 86_400_000_000  # In microseconds, the unit that `plain_field` gives every timestamp.
 
+Column = tuple[pa.Field, pa.ChunkedArray]
 
-def read_pandas(frame: pd.DataFrame, label: str | None, like: Mapping[str, Any]) -> MemoryTable:
-    """A categorical column of numbers becomes text, and so a category, unless it is the label or was a number."""
-    known = known_types(like)
-    keep_numbers = {label, *(name for name, kind in known.items() if kind != "text")}
+
+def read_pandas(frame: pd.DataFrame, request: Request) -> MemoryTable:
+    """A categorical is a category in its own order, even one of numbers, unless it is the label or was a number."""
     names = distinct_names([str(name) for name in frame.columns])
-    columns = [
-        _column(name, series, name in keep_numbers) for name, (_, series) in zip(names, frame.items(), strict=True)
-    ]
-    columns = [_as_in_training(field, array, known.get(field.name), like) for field, array in columns]
+    named = list(zip(names, (series for _, series in frame.items()), strict=True))
+    columns = [_as_in_training(*_column(name, series, request), request) for name, series in named]
     schema = pa.schema([field for field, _ in columns])
-    return MemoryTable(pa.Table.from_arrays([array for _, array in columns], schema=schema))
+    table = MemoryTable(pa.Table.from_arrays([array for _, array in columns], schema=schema))
+    table.declared_text = [name for name, series in named if isinstance(series.dtype, pd.CategoricalDtype)]
+    return table
 
 
-def _column(name: str, series: pd.Series, keep_numbers: bool) -> tuple[pa.Field, pa.ChunkedArray]:
+def _column(name: str, series: pd.Series, request: Request) -> Column:
     try:
         array = _arrow(series)
         field = plain_field(pa.field(name, array.type))
-        if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.categories.dtype.kind in "iuf":
-            field = field if keep_numbers else field.with_type(pa.string())
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            field = _as_category(field, series, request)
         chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
-        return field, pa.chunked_array([conformed(c, field.type).cast(field.type) for c in chunks], field.type)
+        column = pa.chunked_array([conformed(c, field.type).cast(field.type) for c in chunks], field.type)
+        return _decoded(field, column, request) if field.type == pa.binary() else (field, column)
     except _NOT_CONVERTIBLE:
         return unsupported(name, str(series.dtype)), pa.chunked_array([pa.nulls(len(series))])
 
 
-def _as_in_training(
-    field: pa.Field, column: pa.ChunkedArray, kind: str | None, like: Mapping[str, Any]
-) -> tuple[pa.Field, pa.ChunkedArray]:
-    """pandas reads a file in its own way: it keeps padding and ?, and leaves dates and $1,200 as text."""
-    if kind is None or pa.types.is_null(field.type):
+def _as_category(field: pa.Field, series: pd.Series, request: Request) -> pa.Field:
+    categories = series.cat.categories
+    stays_numeric = field.name == request.label or request.known.get(field.name, "text") != "text"
+    if categories.dtype.kind in "iuf" and not stays_numeric:
+        field = field.with_type(pa.string())
+    is_intervals = isinstance(categories, pd.IntervalIndex)
+    if not (series.cat.ordered or is_intervals) and categories.is_monotonic_increasing:
+        return field  # pandas sorted them, not the user.
+    levels = level_texts(_arrow(pd.Series(categories.map(str) if is_intervals else categories)))
+    return field.with_metadata({LEVEL_ORDER: json.dumps(levels.to_pylist())})
+
+
+def _decoded(field: pa.Field, column: pa.ChunkedArray, request: Request) -> Column:
+    """pandas leaves the text of SAS and ARFF files as bytes. Those with zeros in them are no text."""
+    cells = column.drop_null().unique().to_pylist()
+    if b"\0" in (text := b"\n".join(cells)):
         return field, column
-    missing = like.get("null_values", MISSING)
+    encoding = request.options.encoding or detect_encoding(text, f"Column {field.name!r}")
+    texts = pa.array([cell.decode(encoding) for cell in cells], pa.string())
+    positions = pc.index_in(column, pa.array(cells, pa.binary()))
+    return field.with_type(pa.string()), pa.chunked_array([texts]).take(positions)
+
+
+def _as_in_training(field: pa.Field, column: pa.ChunkedArray, request: Request) -> Column:
+    """pandas takes a column with no values for numbers, and keeps dates as timestamps."""
+    kind = request.known.get(field.name)
     if column.null_count == len(column) and kind in ("date", "timestamp", "other"):
-        chunks = [pa.nulls(len(column))]  # pandas takes a column with no values for numbers.
-    elif kind == "date" and _holds_only_midnights(column):
-        chunks = column.cast(pa.date32()).chunks  # pandas keeps dates as timestamps.
-    elif field.type != pa.string():
-        chunks = [without_sentinels(chunk, missing) for chunk in column.chunks]
-    elif kind == "text" and "styles" in like:  # Only a delimited file has styles.
-        chunks = [cleaned(chunk, missing) for chunk in column.chunks]
-    elif kind not in ("text", "other"):
-        cells, name = column.combine_chunks(), field.name
-        types = Types(
-            {name: examine(cells, missing)},
-            source="the DataFrame",
-            decimal=None,
-            known={name: kind},
-            known_styles=like.get("styles", ()),
-            trusts_points=True,
-            categorical=(),
-        )
-        parser = types.parsers()[name]
-        chunks = [] if parser == TEXT else [parsed(cells, parser, missing)]
-    else:
-        chunks = []
-    return (field.with_type(chunks[0].type), pa.chunked_array(chunks)) if chunks else (field, column)
+        return field.with_type(pa.null()), pa.chunked_array([pa.nulls(len(column))])
+    if kind == "date" and _holds_only_midnights(column):
+        return field.with_type(pa.date32()), column.cast(pa.date32())
+    return field, column
 
 
 def _holds_only_midnights(column: pa.ChunkedArray) -> bool:
@@ -103,7 +108,7 @@ def _mixed(cells: Sequence[Any]) -> pa.Array:
         return pa.array(arrays, pa.list_(pa.float64()))
     if all(isinstance(cell, int | float | Decimal | np.number | np.bool_) for cell in present):
         return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
-    if all(np.isscalar(cell) for cell in present):
+    if all(np.isscalar(cell) or isinstance(cell, date | Decimal) for cell in present):
         return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
     raise TypeError("The cells have no common type")
 

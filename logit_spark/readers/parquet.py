@@ -1,12 +1,10 @@
-"""Plain Parquet. Where Python can open the files, it reads them itself and spares the trip through the JVM."""
+"""Parquet. Python reads the files itself where that spares the trip through the JVM, or where Spark cannot."""
 
 from __future__ import annotations
 
 import heapq
-import json
 import math
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -14,219 +12,219 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from logit_spark.engine import wire
-from logit_spark.engine.session import named_job, plain_errors, spark_session, task_slots
-from logit_spark.engine.shipping import on_workers
+from logit_spark.engine.session import plain_errors, spark_session, task_slots
 from logit_spark.engine.table import Batches, Feed, arrow_field
-from logit_spark.features.columns import OPEN_WIDTH, UNSUPPORTED, leaves
+from logit_spark.errors import DataError
+from logit_spark.features.columns import UNSUPPORTED, leaves, type_name
 from logit_spark.features.rows import block_bytes
-from logit_spark.readers import files as listing
-from logit_spark.readers.files import File, Files
-from logit_spark.readers.tables import Source, conformed, decoded_frame, plain_field, without_dictionaries
+from logit_spark.readers import files as limits
+from logit_spark.readers.files import File, Files, whole_files
+from logit_spark.readers.footers import Footers, RowGroup, read_footers
+from logit_spark.readers.partitions import Partitions, stored_frame, with_partitions
+from logit_spark.readers.request import Request
+from logit_spark.readers.survey import on_executors
+from logit_spark.readers.tables import MemoryTable, Source, conformed, decoded_frame, without_dictionaries
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _TASK_BYTES = 128 << 20
 _FOOTERS_PER_TASK = 1000
-_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+_SPARK_REFUSALS = ("merging schema", "CANNOT_MERGE", "Illegal Parquet type", "CANNOT_READ_FILE_FOOTER", "footer")
 
-
-RowGroup = tuple[str, int, int, int]
-"""A row group's path, number, rows and bytes."""
-
-
-@dataclass(frozen=True)
-class _Footers:
-    """What the files' footers say, if they all have the same columns."""
-
-    fields: Mapping[str, pa.Field]
-    groups: Sequence[RowGroup]
-    has_old_calendar: bool
-    """Whether Spark would move the dates to another calendar as it reads them."""
+Task = Sequence[tuple[File, Sequence[int] | None]]
+"""Some files, each with the row groups to read of it, or None for all."""
 
 
 @dataclass(frozen=True)
 class _Reader:
-    """Reads the row groups of each task whose number it is sent."""
+    """Reads some columns of any of a table's files, in the table's types."""
 
-    schema: bytes
-    tasks: Sequence[Sequence[tuple[str, Sequence[int]]]]
-    partitions: Mapping[str, Mapping[str, str | None]]
+    schema: pa.Schema
+    partitions: Partitions
 
-    def __call__(self, batches: Batches) -> Batches:
-        for batch in batches:
-            for task in batch.column(0).to_pylist():
-                yield from self.read(task)
+    def of_tasks(self, tasks: Sequence[Task], batches: Batches) -> Batches:
+        """The rows of each task whose number it is sent."""
+        return (rows for batch in batches for task in batch.column(0).to_pylist() for rows in self.read(tasks[task]))
 
-    def read(self, task: int) -> Batches:
-        schema = pa.ipc.read_schema(pa.py_buffer(self.schema))
-        for path, groups in self.tasks[task]:
-            partition = self.partitions.get(path, {})
-            stored = [field for field in schema if field.name not in partition]
-            texts = [field.name for field in stored if field.type == pa.string()]
+    def of_contents(self, batches: Batches) -> Batches:
+        """The rows of each file whose bytes it is sent."""
+        return (rows for file in whole_files(batches) for rows in self.read([(file, None)]))
+
+    def read(self, task: Task) -> Batches:
+        for file, groups in task:
+            metadata = pq.read_metadata(file.source())
+            if not metadata.num_rows:
+                continue
+            wanted = {field.name.casefold(): field for field in self.schema}
+            present = metadata.schema.to_arrow_schema()
+            stored = [field for field in present if field.name.casefold() in wanted]
+            texts = [field.name for field in stored if wanted[field.name.casefold()].type == pa.string()]
+            group = metadata.row_group(groups[0] if groups else 0)
+            row_bytes = group.total_byte_size * len(wanted) // (max(group.num_rows, 1) * len(present))
+            rows = max(256, block_bytes(len(wanted)) // max(row_bytes, 8 * len(wanted)))
             # A buffer size keeps pyarrow from loading whole column chunks.
             options = {"buffer_size": 1 << 16, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
-            with pq.ParquetFile(path, read_dictionary=texts, **options) as file:
-                group = file.metadata.row_group(groups[0])
-                row_bytes = max(
-                    8 * len(schema),
-                    group.total_byte_size * len(schema) // (group.num_rows * len(file.schema_arrow)),
-                )
-                rows = max(256, block_bytes(len(schema)) // max(row_bytes, 1))
-                for batch in file.iter_batches(rows, groups, [f.name for f in stored], use_threads=False):
-                    yield _completed(batch, schema, partition)
+            with pq.ParquetFile(file.source(), metadata=metadata, read_dictionary=texts, **options) as opened:
+                names = [field.name for field in stored or [present[0]]]
+                for batch in opened.iter_batches(rows, groups, names, use_threads=False):
+                    yield self._completed(batch, file)
+
+    def _completed(self, batch: pa.RecordBatch, file: File) -> pa.RecordBatch:
+        if batch.schema.equals(self.schema) and not self.partitions.fields:
+            return batch
+        stored = {name.casefold(): column for name, column in zip(batch.schema.names, batch.columns, strict=True)}
+        columns = []
+        for field in self.schema:
+            column = stored.get(field.name.casefold())
+            try:
+                if field.name in self.partitions.fields:
+                    column = self.partitions.column(field.name, file.path, len(batch), column)
+                columns.append(pa.nulls(len(batch), field.type) if column is None else conformed(column, field.type))
+            except pa.ArrowInvalid as error:
+                raise DataError(
+                    f"Column {field.name!r} of {file.path} cannot be {field.type}, as it is in the other files: "
+                    f"{error}. Save the files with one type."
+                ) from None
+        return pa.record_batch(columns, names=self.schema.names)
 
 
-def _completed(batch: pa.RecordBatch, schema: pa.Schema, partition: Mapping[str, str | None]) -> pa.RecordBatch:
-    if batch.schema.equals(schema):
-        return batch
-    columns = [
-        pa.repeat(pa.scalar(partition[field.name], pa.string()).cast(field.type), len(batch))
-        if field.name in partition
-        else conformed(batch[field.name], field.type)
-        for field in schema
-    ]
-    return pa.record_batch(columns, names=schema.names)
+def read_parquet(files: Files, request: Request) -> Source:
+    """The files as one table, whose columns are those of any file."""
+    table = ParquetTable(files, request)
+    if not files.are_held:
+        return table
+    held = MemoryTable(table.read_all(table.schema.names), table.note)
+    held.declared_text = table.declared_text
+    return held
 
 
 class ParquetTable(Source):
-    def __init__(self, files: Files) -> None:
-        self._files, self.note = files, f"Read {files.name} as Parquet."
+    """Spark scans it, unless its files differ in a column's type, or have one that Spark lacks."""
 
-    @cached_property
-    def frame(self) -> DataFrame:
-        # Unless told to merge, Spark takes one file's columns for those of all.
-        differ = self._files.on_driver and self._footers is None
-        reader = spark_session().read.option("mergeSchema", differ)
-        if self._files.on_driver and not any(self._partitions.values()):
-            reader = reader.option("recursiveFileLookup", True)
-        with plain_errors():
-            try:
-                frame = reader.parquet(*self._files.spark_paths)
-                frame.schema  # noqa: B018 (Spark Connect opens the files only now.)
-            except Exception as error:  # Its class differs between releases of Spark.
-                if "Illegal Parquet type" not in str(error) or (decoded := self._decoded_frame()) is None:
-                    raise
-                return decoded
-        return frame
-
-    def _decoded_frame(self) -> DataFrame | None:
-        """The table by way of pyarrow, or None. Spark refuses some types that pandas writes, such as nanoseconds."""
-        fields = self._direct_fields
-        if fields is None or any(UNSUPPORTED in (field.metadata or {}) for field in fields.values()):
-            return None
-        self.schema = pa.schema(fields.values())
-        feed = self.feed(list(fields))
-        return decoded_frame(feed, self.schema) if feed else None
+    def __init__(self, files: Files, request: Request) -> None:
+        self._files, self._request = files, request
+        self.note = f"Read {files.name} as {'Parquet' if files.declared is None else 'Delta'}."
+        self._is_shared = files.are_held or all(file.uri.startswith("file:") for file in files.all)
+        """Whether executors open the files themselves. Only Spark has the credentials of other stores."""
 
     @cached_property
     def schema(self) -> pa.Schema:
-        if self._files.on_driver and self._direct_fields is not None:
-            return pa.schema(self._direct_fields.values())
+        if self._files.on_driver or self._stored_frame is None:
+            return self._decoded_schema
         return pa.schema([arrow_field(field) for field in self.frame.schema])
 
+    @property
+    def declared_text(self) -> Collection[str]:  # type: ignore[override]
+        return self._partitions.fields
+
+    @cached_property
+    def frame(self) -> DataFrame:
+        if self._stored_frame is not None:
+            with plain_errors():
+                return with_partitions(self._stored_frame, self._files, "parquet", self._partitions)
+        for path, field in (leaf for column in self.schema for leaf in leaves(column)):
+            if UNSUPPORTED in (field.metadata or {}):
+                raise DataError(f"Spark cannot read {'.'.join(path)!r}, a {type_name(field)}, in {self._files.name}.")
+        return decoded_frame(self._feed(self.schema.names), self.schema)
+
     def local(self, columns: Sequence[str]) -> pa.Table | None:
-        if not (self._files.are_small and (footers := self._footers) and self._is_direct(columns)):
+        if not (self._files.are_small and self._is_direct(columns)):
             return None
         # Compression can hide a large table in a small file.
-        decoded = sum(max(size, 8 * rows * len(columns)) for _, _, rows, size in footers.groups)
-        if decoded > 2 * listing.LOCAL_BYTES:
-            return None
-        schema = pa.schema([self.schema.field(name) for name in columns])
-        batches = map(without_dictionaries, self._reader(columns, footers, 1).read(0))
-        return pa.Table.from_batches([pa.record_batch(b.columns, schema=schema) for b in batches], schema)
+        decoded = sum(max(group.size, 8 * group.rows * len(columns)) for group in self._footers.groups)
+        return self.read_all(columns) if decoded <= 2 * limits.LOCAL_BYTES else None
+
+    def read_all(self, columns: Sequence[str]) -> pa.Table:
+        """These columns, from files that the driver can open."""
+        reader = self._reader(columns)
+        batches = map(without_dictionaries, reader.read([(file, None) for file in self._files.all]))
+        return pa.Table.from_batches([pa.record_batch(b.columns, schema=reader.schema) for b in batches], reader.schema)
 
     def feed(self, columns: Sequence[str]) -> Feed | None:
-        if not ((footers := self._footers) and footers.groups and self._is_direct(columns)):
-            return None
-        spark = spark_session()
-        by_size = max(2, math.ceil(sum(size for *_, size in footers.groups) / _TASK_BYTES))
-        tasks = min(task_slots(spark) or by_size, len(footers.groups))
-        return Feed(spark.range(0, tasks, 1, tasks), self._reader(columns, footers, tasks))
+        is_worth_it = self._is_shared or self._stored_frame is None
+        return self._feed(columns) if is_worth_it and self._is_direct(columns) else None
 
-    def _reader(self, columns: Sequence[str], footers: _Footers, tasks: int) -> _Reader:
-        schema = pa.schema([self.schema.field(name) for name in columns]).serialize().to_pybytes()
-        partitions = {path: values for path, values in self._partitions.items() if values}
-        return _Reader(schema, _balanced(footers.groups, tasks), partitions)
+    def _feed(self, columns: Sequence[str]) -> Feed:
+        reader = self._reader(columns)
+        if not self._is_shared:
+            return Feed(self._files.whole_frame(), reader.of_contents)
+        spark, groups = spark_session(), self._footers.groups
+        by_size = max(2, math.ceil(sum(group.size for group in groups) / _TASK_BYTES))
+        count = max(1, min(task_slots(spark) or by_size, len(groups)))
+        return Feed(spark.range(0, count, 1, count), partial(reader.of_tasks, _balanced(groups, count)))
+
+    def _reader(self, columns: Sequence[str]) -> _Reader:
+        return _Reader(pa.schema([self.schema.field(name) for name in columns]), self._partitions)
 
     def _is_direct(self, columns: Sequence[str]) -> bool:
         """Whether pyarrow gives these columns just as Spark would."""
-        if self._footers is None or (fields := self._direct_fields) is None or not columns:
-            return False
+        decoded = {field.name: field for field in self._decoded_schema}
         for name in columns:
-            if name not in fields or _without_zone(fields[name].type) != _without_zone(self.schema.field(name).type):
+            if name not in decoded or _without_zone(decoded[name].type) != _without_zone(self.schema.field(name).type):
                 return False
-            has_dates = any(pa.types.is_temporal(leaf.type) for _, leaf in leaves(fields[name]))
+            has_dates = any(pa.types.is_temporal(leaf.type) for _, leaf in leaves(decoded[name]))
             if has_dates and self._footers.has_old_calendar:
                 return False
-        return True
+        return bool(columns)
 
     @cached_property
-    def _partitions(self) -> dict[str, dict[str, str | None]]:
-        return {file.path: self._files.partition(file) for file in self._files.all}
-
-    @cached_property
-    def _direct_fields(self) -> dict[str, pa.Field] | None:
-        partitions = list(self._partitions.values())
-        if self._footers is None or any(list(values) != list(partitions[0]) for values in partitions):
+    def _stored_frame(self) -> DataFrame | None:
+        """Spark's scan, if it can make one. It refuses some types that pandas writes, such as nanoseconds."""
+        if self._is_shared and self._first_footers.retyped:
             return None
-        fields = dict(self._footers.fields)
-        for name in partitions[0]:
-            if name in fields or (kind := _partition_type({values[name] for values in partitions})) is None:
-                return None
-            fields[name] = pa.field(name, kind)
-        return fields
+        is_even = self._is_shared and len(self._first_footers.examples) == 1
+        with plain_errors():
+            try:
+                return stored_frame(self._files, "parquet", merge=not is_even and len(self._files.all) > 1)
+            except Exception as error:  # Its class differs between releases of Spark.
+                if not any(refusal in str(error) for refusal in _SPARK_REFUSALS):
+                    raise
+        return None
 
     @cached_property
-    def _footers(self) -> _Footers | None:
+    def _partitions(self) -> Partitions:
+        if self._is_shared or self._stored_frame is None:
+            stored = [field.name for field in self._footers.fields()]
+        else:
+            stored = self._stored_frame.columns
+        return Partitions.of(self._files, stored, self._request)
+
+    @cached_property
+    def _decoded_schema(self) -> pa.Schema:
+        return self._partitions.after(self._footers.fields())
+
+    @cached_property
+    def _first_footers(self) -> Footers:
+        return self._read_footers(())
+
+    @cached_property
+    def _footers(self) -> Footers:
+        retyped = self._first_footers.retyped
+        return self._read_footers(retyped) if retyped else self._first_footers
+
+    def _read_footers(self, doubtful: Collection[str]) -> Footers:
         files = self._files.all
         if self._files.on_driver:
-            return _merged(map(_footer, files))
-        if not all(file.uri.startswith("file:") for file in files):
-            return None  # Only Spark has the credentials and endpoints of other stores.
-        spark, tasks = spark_session(), math.ceil(len(files) / _FOOTERS_PER_TASK)
-        read = on_workers(partial(_footers_task, files))
-        with named_job(spark, "read the Parquet footers"):
-            rows = spark.range(0, len(files), 1, tasks).mapInArrow(read, "footers binary").collect()
-        return _merged(wire.loads(row.footers) for row in rows)
+            return read_footers(files, doubtful)
+        opened: Callable[[Batches], Iterable[File]] = whole_files
+        if self._is_shared:
+            tasks = math.ceil(len(files) / _FOOTERS_PER_TASK)
+            frame, opened = spark_session().range(0, len(files), 1, tasks), partial(_numbered, files)
+        else:
+            frame = self._files.whole_frame()
+        total = Footers()
+        for part in on_executors(frame, partial(_footers_task, opened, doubtful), "read the Parquet footers"):
+            total.add(part)
+        return total
 
 
-def _footers_task(files: Sequence[File], batches: Batches) -> Batches:
-    footers = _merged([_footer(files[index]) for batch in batches for index in batch.column(0).to_pylist()])
-    yield pa.RecordBatch.from_pydict({"footers": [wire.dumps(footers)]})
+def _numbered(files: Sequence[File], batches: Batches) -> Iterable[File]:
+    return (files[number] for batch in batches for number in batch.column(0).to_pylist())
 
 
-def _footer(file: File) -> _Footers | None:
-    try:
-        metadata = pq.read_metadata(file.path)
-        stored = metadata.schema.to_arrow_schema()
-    except (OSError, pa.ArrowException):
-        return None
-    notes = metadata.metadata or {}
-    fields = {field.name: plain_field(field) for field in stored}
-    if OPEN_WIDTH in notes.get(_SPARK_SCHEMA, b""):
-        for column in json.loads(notes[_SPARK_SCHEMA])["fields"]:
-            if OPEN_WIDTH.decode() in column["metadata"]:
-                fields[column["name"]] = fields[column["name"]].with_metadata({OPEN_WIDTH: "True"})
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    is_old = any(key.startswith(b"org.apache.spark.legacy") for key in notes)
-    return _Footers(
-        fields,
-        [(file.path, i, group.num_rows, group.total_byte_size) for i, group in enumerate(groups) if group.num_rows],
-        is_old or (_SPARK_SCHEMA in notes and notes.get(b"org.apache.spark.version", b"2") < b"3.1"),
-    )
-
-
-def _merged(parts: Iterable[_Footers | None]) -> _Footers | None:
-    groups: list[RowGroup] = []
-    fields, has_old_calendar = None, False
-    for part in parts:
-        if part is None or (fields is not None and part.fields != fields):
-            return None
-        fields, has_old_calendar = part.fields, has_old_calendar or part.has_old_calendar
-        groups.extend(part.groups)
-    return None if fields is None else _Footers(fields, groups, has_old_calendar)
+def _footers_task(opened: Callable[[Batches], Iterable[File]], doubtful: Collection[str], batches: Batches) -> Footers:
+    return read_footers(opened(batches), doubtful)
 
 
 def _without_zone(arrow_type: pa.DataType) -> pa.DataType:
@@ -234,24 +232,12 @@ def _without_zone(arrow_type: pa.DataType) -> pa.DataType:
     return pa.timestamp("us") if pa.types.is_timestamp(arrow_type) else arrow_type
 
 
-def _partition_type(values: set[str | None]) -> pa.DataType | None:
-    """The type that Spark infers for a folder's values, in the plain cases."""
-    patterns = {
-        pa.int32(): r"-?\d{1,9}",
-        pa.date32(): r"\d{4}-\d\d-\d\d",
-        pa.string(): r"(?!NaN$|Infinity$)[^-+.\d].*",
-    }
-    present = [value for value in values if value is not None]
-    fitting = (kind for kind, pattern in patterns.items() if all(re.fullmatch(pattern, v) for v in present))
-    return next(fitting, None) if present else None
-
-
-def _balanced(groups: Sequence[RowGroup], count: int) -> list[list[tuple[str, list[int]]]]:
+def _balanced(groups: Sequence[RowGroup], count: int) -> list[Task]:
     """Deal row groups to tasks, the largest first and each to the task with the fewest rows so far."""
     tasks: list[dict[str, list[int]]] = [{} for _ in range(count)]
     loads = [(0, task) for task in range(count)]
-    for path, number, rows, _ in sorted(groups, key=lambda group: -group[2]):
+    for group in sorted(groups, key=lambda group: -group.rows):
         load, task = loads[0]
-        heapq.heapreplace(loads, (load + rows, task))
-        tasks[task].setdefault(path, []).append(number)
-    return [[(path, sorted(numbers)) for path, numbers in sorted(task.items())] for task in tasks]
+        heapq.heapreplace(loads, (load + group.rows, task))
+        tasks[task].setdefault(group.path, []).append(group.number)
+    return [[(File(f"file:{path}", 0), sorted(numbers)) for path, numbers in sorted(task.items())] for task in tasks]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,6 @@ from pyarrow import types
 from logit_spark.engine.session import spark_session
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches, Feed, FrameTable, Table
-from logit_spark.errors import DataError
 from logit_spark.features.columns import (
     OPEN_WIDTH,
     UNSUPPORTED,
@@ -41,24 +40,30 @@ _KINDS: dict[str, Callable[[pa.DataType], bool]] = {
 
 
 class Source(Table):
-    """A table that can say how a file must be read to match it."""
+    """A table as its format gives it."""
 
-    conventions: Mapping[str, Any] = {}
-    """What `reading` holds besides names and types: the label column, a decimal mark, missing values."""
+    styles: Sequence[str] | None = None
+    """Of delimited text alone: the decimal marks and date orders that made a difference."""
+
+    settled: Collection[str] = ()
+    """The columns that the reader has given their final type and missing values."""
+
+    declared_text: Collection[str] = ()
+    """The columns that stay text if they are, whatever they hold: categoricals, and the values of folders."""
+
+    name = "the DataFrame"
+    """What messages call it."""
+
+    is_text_file = False
+    """Whether its format leaves the types of text open, so that they are always looked into."""
 
     problems: Mapping[str, str] = {}
     """For each column that cannot be read, the error to raise if it is used."""
 
     @property
-    def reading(self) -> dict[str, Any]:
-        """A model keeps this, and readers get it back as `like` when they open a table to score."""
-        kinds = [kind_of(field.type) for field in self.schema]
-        return {"columns": self.schema.names, "types": kinds, **self.conventions}
-
-    def require(self, columns: Sequence[str]) -> None:
-        for column in columns:
-            if column in self.problems:
-                raise DataError(self.problems[column])
+    def is_streaming(self) -> bool:
+        """Whether its rows are yet to come."""
+        return False
 
 
 def kind_of(arrow_type: pa.DataType) -> str:
@@ -73,6 +78,10 @@ def known_types(reading: Mapping[str, Any]) -> dict[str, str]:
 
 class SparkTable(Source, FrameTable):
     """A table that Spark reads by itself."""
+
+    @property
+    def is_streaming(self) -> bool:
+        return self.frame.isStreaming
 
 
 class DecodedTable(Source):
@@ -136,10 +145,11 @@ def _spark_field(field: pa.Field) -> StructField:
     from pyspark.sql.types import StructField
 
     metadata = {OPEN_WIDTH.decode(): True} if OPEN_WIDTH in (field.metadata or {}) else None
-    return StructField(field.name, _spark_type(field.type), metadata=metadata)
+    return StructField(field.name, spark_type(field.type), metadata=metadata)
 
 
-def _spark_type(arrow_type: pa.DataType) -> DataType:
+def spark_type(arrow_type: pa.DataType) -> DataType:
+    """Spark's type for one that `plain_field` chose."""
     from pyspark.ml.linalg import VectorUDT
     from pyspark.sql.pandas.types import from_arrow_type
     from pyspark.sql.types import StructType
@@ -174,6 +184,11 @@ def _plain_type(arrow_type: pa.DataType) -> pa.DataType | None:
     if is_list(arrow_type):
         element = _plain_type(arrow_type.value_type)
         return None if element is None else pa.list_(element)
+    if types.is_map(arrow_type):
+        key, item = _plain_type(arrow_type.key_type), _plain_type(arrow_type.item_type)
+        return None if key is None or item is None else pa.map_(key, item)
+    if types.is_binary(arrow_type) or types.is_large_binary(arrow_type) or types.is_fixed_size_binary(arrow_type):
+        return pa.binary()
     if types.is_timestamp(arrow_type):
         return pa.timestamp("us", arrow_type.tz and "UTC")
     if types.is_date(arrow_type):
@@ -191,14 +206,16 @@ def conformed(array: pa.Array, target: pa.DataType) -> pa.Array:
     """The array in the type that `plain_field` chose. Text in a dictionary stays there."""
     if array.type == target or (types.is_dictionary(array.type) and array.type.value_type == target == pa.string()):
         return array
-    if types.is_null(target):
-        return pa.nulls(len(array))
+    if types.is_null(target) or array.null_count == len(array):
+        return pa.nulls(len(array), target)
     if types.is_dictionary(array.type):
         return conformed(array.dictionary_decode(), target)
     if types.is_struct(target):
-        children = [conformed(child, field.type) for child, field in zip(array.flatten(), target, strict=True)]
+        stored = {field.name: child for field, child in zip(array.type, array.flatten(), strict=True)}
+        children = [conformed(stored.get(field.name, pa.nulls(len(array))), field.type) for field in target]
         return pa.StructArray.from_arrays(children, fields=list(target), mask=array.is_null())
-    return array.cast(target, safe=False)
+    # An integer must keep its value. A time may lose its nanoseconds.
+    return array.cast(target, safe=types.is_integer(array.type))
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from logit_spark.engine.opening import Layout, open_table
 from logit_spark.engine.session import plain_errors
-from logit_spark.engine.table import FrameTable, Table
+from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, OptionError
 from logit_spark.features.columns import Input
 from logit_spark.features.label import label_key, resolve_label
@@ -24,7 +24,7 @@ from logit_spark.scoring.measuring import MarginReader, named_classes
 from logit_spark.scoring.native import spark_margin_sql
 from logit_spark.scoring.results import Evaluation
 from logit_spark.scoring.scorer import Scorer
-from logit_spark.scoring.tables import refuse_unmatchable_levels, source_types
+from logit_spark.scoring.tables import refuse_unmatchable_levels, request_for, source_types
 from logit_spark.scoring.transform import spark_types
 from logit_spark.stats.drift import Baseline
 from logit_spark.stats.metrics import Measure
@@ -47,9 +47,7 @@ def evaluate(record: Record, data: Any, options: LabelOptions) -> Evaluation:
     """Metrics if the table has labels, and drift in any case."""
     if record.is_multinomial and (options.positive or options.negative):
         raise OptionError("A multinomial model has no positive or negative class.")
-    table = read_table(
-        data, options, categorical=[options.label or record.label.input.name], like=record.reading, design=record.design
-    )
+    table = read_table(data, request_for(record, options, record.label.input, record.weight))
     scorer, columns = Scorer.of(record), Columns(table)
     source_types(table, scorer.inputs)  # Refuses a lacking or unusable column.
     refuse_unmatchable_levels(record, table)
@@ -60,7 +58,7 @@ def evaluate(record: Record, data: Any, options: LabelOptions) -> Evaluation:
     kept = record.assessment.get("baseline")
     baseline = Baseline.from_dict(kept, record.design, record.account.rows_used) if kept else None
 
-    comes_from_spark = isinstance(table, FrameTable) or options.where or (job.labels and job.labels.input.sql)
+    comes_from_spark = table.is_in_spark or options.where or (job.labels and job.labels.input.sql)
     summed = _summed_in_spark(scorer, table) if job.labels and comes_from_spark else None
     if summed and (quick := job.run(summed, None)).has_labels:
         return replace(quick, _find_drift=lambda: job.run(scorer, baseline, ranks=False).drift)

@@ -76,5 +76,5 @@ def _spark_frame(record: Record, explainer: Explainer, table: Table, places: dic
             return value
         return spark_pick(record.classes if place == _CLASS_PLACE else explainer.reasons, value)
 
-    frame = table.frame.select("*", result.alias(holder))
-    return frame.withColumns({name: column(place) for name, place in places.items()})
+    columns = {name: column(place) for name, place in places.items()}
+    return table.extended(lambda frame: frame.select("*", result.alias(holder)).withColumns(columns))

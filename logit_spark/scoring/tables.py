@@ -1,7 +1,9 @@
 """The table to score: opening it, checking its columns against the model's, and adding ours to it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -23,6 +25,8 @@ from logit_spark.features.factors import Category
 from logit_spark.features.levels import is_long_code
 from logit_spark.model.record import Record
 from logit_spark.options import ReadOptions
+from logit_spark.readers.cells import MISSING
+from logit_spark.readers.request import Request, names_in
 from logit_spark.readers.sources import read_table
 from logit_spark.readers.tables import kind_of, known_types
 
@@ -30,9 +34,40 @@ _LEVEL_SPELLINGS = {"date": r"\d+-\d\d-\d\d", "timestamp": r"\d+-\d\d-\d\d \d\d:
 """What `level_texts` makes of each."""
 
 
-def open_for_scoring(record: Record, data: Any, options: ReadOptions, added: Iterable[str]) -> Table:
+def request_for(record: Record, options: ReadOptions, *roles: Input | None) -> Request:
+    """What a model needs of a table: its inputs, its offset and these other columns, as they were in training."""
+    inputs = [each for each in (*record.design.inputs, record.offset, *roles) if each]
+    known = known_types(record.reading)
+    kinds = {each.path: known.get(each.column) or _kind_by_use(each) for each in inputs if each.path}
+    sql = tuple(each.sql for each in inputs if each.sql)
+    request = Request(options, record.reading, kinds, sql)
+    # What an expression reads is known only by name.
+    kinds |= {(name,): kind for name, kind in known.items() if name.casefold() in names_in(sql)}
+    return replace(request, kinds=kinds, levels=_untidy_levels(record, request))
+
+
+def _kind_by_use(each: Input) -> str:
+    """Of a struct's field, whose type the model does not keep."""
+    return "timestamp" if each.part else {"number": "number", "category": "text"}.get(each.kind, "other")
+
+
+def _untidy_levels(record: Record, request: Request) -> dict[str, dict[str, str]]:
+    """The levels, by column and trimmed text, that a DataFrame gave a model and that reading text would alter."""
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for factor in (each for group in record.design.groups for each in group.factors if isinstance(each, Category)):
+        column, known = factor.input.column, {*factor.levels, *factor.pooled}
+        usual = MISSING if request.given_missing(column) is None else ()
+        for level in sorted(each for each in known if each != each.strip() or each in usual):
+            if (text := level.strip()) and (text == level or text not in known):
+                found[column][text] = level
+    return dict(found)
+
+
+def open_for_scoring(
+    record: Record, data: Any, options: ReadOptions, added: Iterable[str], *, as_text: bool = False
+) -> Table:
     """The table, read with the model's types. It must not have a column of an `added` name."""
-    table = read_table(data, options, like=record.reading, design=record.design)
+    table = read_table(data, replace(request_for(record, options), others="text" if as_text else "exact"))
     refuse_clash(table.schema.names, added, str if isinstance(data, pd.DataFrame) else str.casefold)
     refuse_unmatchable_levels(record, table)
     return table

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,15 +11,17 @@ import pandas as pd
 from scipy import special
 
 from logit_spark.engine.session import named_job, plain_errors
-from logit_spark.engine.sql import column_sql, source_sql
+from logit_spark.engine.sql import bracketed, column_sql, source_sql
 from logit_spark.engine.table import FrameTable, Table, arrow_field
 from logit_spark.features.columns import Input
 from logit_spark.model.record import Record
-from logit_spark.options import RowOptions
+from logit_spark.options import ReadOptions, RowOptions
+from logit_spark.readers.columns import Columns
+from logit_spark.readers.sources import read_table
 from logit_spark.scoring.native import spark_margin
 from logit_spark.scoring.running import Types, as_column, on_driver
 from logit_spark.scoring.scorer import Scorer
-from logit_spark.scoring.tables import open_for_scoring, source_types, with_pandas_columns
+from logit_spark.scoring.tables import open_for_scoring, request_for, source_types, with_pandas_columns
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
@@ -31,28 +34,42 @@ def output_names(record: Record, prefix: str = "") -> dict[str, str]:
 
 
 def transform(record: Record, data: Any, options: RowOptions, prefix: str = "", *, as_text: bool = False) -> Any:
-    """pandas gives pandas. Anything else gives a lazy Spark DataFrame."""
+    """pandas gives pandas. Anything else gives a lazy Spark DataFrame.
+
+    With `as_text`, the columns of a text file that the model does not read stay text, to be written as they were.
+    """
     names = output_names(record, prefix)
-    table = open_for_scoring(record, data, options, names.values())
+    table = open_for_scoring(record, data, options, names.values(), as_text=as_text)
+    if options.where:
+        Columns(table).check_condition(options.where, "where")
     if isinstance(data, pd.DataFrame):
+        if options.where:
+            picked = data[_rows_where(table, options.where, len(data))]
+            return transform(record, picked, replace(options, where=None), prefix)
         scores = _pandas_scores(record, table, len(data))
         return with_pandas_columns(data, {name: scores[role] for role, name in names.items()})
-    with plain_errors():
+
+    def scored(frame: DataFrame) -> DataFrame:
         scorer = Scorer.of(record)
+        frame = frame.where(bracketed(options.where)) if options.where else frame
         # Two steps, so that the margin is computed once.
-        frame = table.frame.where(options.where) if options.where else table.frame
         frame = frame.select("*", spark_margin(scorer, spark_types(table, scorer.inputs)).alias(names["margin"]))
-        columns = _spark_scores(record, column_sql(names.pop("margin")))
-        return frame.select("*", *(columns[role].alias(name) for role, name in names.items()))
+        columns = _spark_scores(record, column_sql(names["margin"]))
+        return frame.select("*", *(column.alias(names[role]) for role, column in columns.items() if role in names))
+
+    with plain_errors():
+        return table.extended(scored)
 
 
-def score_counts(record: Record, frame: DataFrame) -> dict[str, int]:
+def score_counts(record: Record, frame: DataFrame, options: ReadOptions | None = None) -> dict[str, int]:
     """How many rows there are, how many have a missing value, and how many a level that training did not see."""
     scorer = Scorer.of(record)
+    reading = ReadOptions(decimal=options.decimal, null_values=options.null_values) if options else ReadOptions()
+    table = read_table(frame, request_for(record, reading))
     with plain_errors(), named_job(frame.sparkSession, "count missing values and new levels"):
-        flags = as_column(scorer.oddities, spark_types(FrameTable(frame), scorer.inputs), is_array=True)
+        flags = as_column(scorer.oddities, spark_types(table, scorer.inputs), is_array=True)
         counts = ["count(*) rows", "count_if(f[0] > 0) rows_with_missing", "count_if(f[1] > 0) rows_with_new_levels"]
-        return frame.select(flags.alias("f")).selectExpr(*counts).collect()[0].asDict()
+        return table.frame.select(flags.alias("f")).selectExpr(*counts).collect()[0].asDict()
 
 
 def spark_types(table: Table, inputs: Sequence[Input]) -> Types:
@@ -95,6 +112,13 @@ def _pandas_scores(record: Record, table: Table, count: int) -> dict[str, Any]:
         best, probability = margin > 0, special.expit(margin)
     prediction = pandas_classes(record, np.where(unscored, -1, best))
     return {"margin": margin, "probability": probability, "prediction": prediction}
+
+
+def _rows_where(table: Table, condition: str, count: int) -> np.ndarray:
+    """Whether a condition holds in each row of a table that the driver has."""
+    is_met = Input(condition, "number", sql=f"double(coalesce({bracketed(condition)}, false))")
+    values = on_driver(lambda columns, _: np.asarray(columns[is_met.source])[:, None], [is_met], table, count, 1)
+    return values[:, 0] == 1
 
 
 def _arrays(matrix: np.ndarray, unscored: np.ndarray) -> np.ndarray:

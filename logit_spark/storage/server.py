@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 
-def _binary_files(pattern: str) -> DataFrame | None:
-    """The files at or below a glob's matches, or None if it has none."""
+def _binary_files(*patterns: str) -> DataFrame | None:
+    """The files at or below some globs' matches, or None if one has none."""
     try:
         with plain_errors():
-            frame = spark_session().read.format("binaryFile").option("recursiveFileLookup", True).load(pattern)
+            frame = spark_session().read.format("binaryFile").option("recursiveFileLookup", True).load(list(patterns))
             frame.schema  # noqa: B018 (Spark Connect looks for the files only now.)
     except DataError as error:
         if "PATH_NOT_FOUND" in str(error):
@@ -70,7 +70,11 @@ class ServerStore(Store):
         return sorted({ancestors(entry.path)[-depth] for entry in self._entries(pattern)})
 
     def walk(self, path: str) -> list[Entry]:
-        return self._entries(escaped(path))
+        return self.walk_all([path])
+
+    def walk_all(self, paths: Sequence[str]) -> list[Entry]:
+        # Given just one path, Spark would list what a streaming sink's log names, wherever that now is.
+        return self._entries(*map(escaped, [*paths, paths[0]]))
 
     def read(self, path: str) -> bytes:
         if (files := _binary_files(escaped(path))) is None:
@@ -93,6 +97,6 @@ class ServerStore(Store):
         half = len(paths) // 2
         return self.existing(paths[:half]) + self.existing(paths[half:])
 
-    def _entries(self, pattern: str) -> list[Entry]:
-        files = _binary_files(pattern)
-        return [] if files is None else sorted(Entry(*row) for row in files.select("path", "length").collect())
+    def _entries(self, *patterns: str) -> list[Entry]:
+        files = _binary_files(*patterns)
+        return [] if files is None else sorted({Entry(*row) for row in files.select("path", "length").collect()})

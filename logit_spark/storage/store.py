@@ -36,6 +36,10 @@ class Store(ABC):
     def read(self, path: str) -> bytes:
         """A whole file."""
 
+    def walk_all(self, paths: Sequence[str]) -> list[Entry]:
+        """The `walk` of each of some paths."""
+        return [entry for path in paths for entry in self.walk(path)]
+
     def existing(self, paths: Sequence[str]) -> list[str]:
         """Those of some paths that exist. One that the user may not look at does not."""
         found = []

@@ -10,6 +10,7 @@ from logit_spark.errors import ConvergenceError, LimitError, OptionError
 from logit_spark.model.record import Finding, Note, Record
 from logit_spark.optim.minimise import Solution
 from logit_spark.options import Options
+from logit_spark.readers.request import Request
 from logit_spark.readers.sources import read_table
 from logit_spark.scoring.assessment import assess
 from logit_spark.training import defaults
@@ -38,11 +39,11 @@ def fit_table(data: Any, options: Options) -> Record:
         if options.label not in ("", in_formula):
             raise OptionError(f"label is {options.label!r}, but the formula's label is {in_formula!r}.")
         options = replace(options, label=in_formula)
-    table = read_table(data, options, categorical=(options.label, *options.categorical))
+    table = read_table(data, Request(options))
     if table.note:
         log.info("%s", table.note)
     with prepared(table, options) as training:
-        record = _Fit(training, Terms(training), options).run(table.reading)
+        record = _Fit(training, Terms(training), options).run(training.reading)
         is_whole = training.sample_rows == training.profile.rows
         assessment, findings = assess(record, training.sample, is_whole, training.held_out)
         convergence = replace(record.convergence, passes=training.source.passes)

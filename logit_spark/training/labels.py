@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from logit_spark.engine.opening import Layout, open_table
 from logit_spark.engine.session import plain_errors
-from logit_spark.engine.sql import bracketed, quoted
+from logit_spark.engine.sql import bracketed, source_sql
 from logit_spark.errors import DataError, OptionError
 from logit_spark.features.label import label_key, resolve_label
 from logit_spark.options import LabelOptions
 from logit_spark.passes.census import Census
 from logit_spark.readers.columns import Columns
+from logit_spark.readers.request import Request
 from logit_spark.readers.sources import read_table
 from logit_spark.training.plan import own_orders, plan_label
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 def with_label_column(data: Any, options: LabelOptions, name: str | None) -> DataFrame:
     """The classes are decided as `fit` decides them. A row with no label, or in neither class, gets null."""
-    table = read_table(data, options, categorical=[options.label])
+    table = read_table(data, Request(options, kinds={(options.label,): "other"}, others="exact"))
     name = name or f"{options.formulation}_label"
     if name.casefold() in {column.casefold() for column in table.schema.names}:
         raise OptionError(f"The table already has a column {name!r}. Name the new one with output_column.")
@@ -35,11 +36,11 @@ def with_label_column(data: Any, options: LabelOptions, name: str | None) -> Dat
     order = own_orders(columns, [reader.label]).get(reader.label, ())
     label = resolve_label(reader.label, value_type, counts, options.positive, options.negative, own_order=order)
 
-    with plain_errors():
-        frame = table.frame.where(options.where) if options.where else table.frame
-        from pyspark.sql.functions import col, expr, lit, when
+    def labelled(frame: DataFrame) -> DataFrame:
+        from pyspark.sql.functions import expr, lit, when
 
-        raw = expr(bracketed(reader.label.sql)) if reader.label.sql else col(quoted(*reader.label.path))
+        frame = frame.where(bracketed(options.where)) if options.where else frame
+        raw = expr(source_sql(label.input))
         # Spark spells numbers in its own way, so they are compared as numbers, in the column's own type.
         raw_type = frame.select(raw).schema[0].dataType if value_type == "number" else "string"
         spellings: list[list] = [[], []]
@@ -47,3 +48,6 @@ def with_label_column(data: Any, options: LabelOptions, name: str | None) -> Dat
             spellings[label.classes[label_key(text)]].append(lit(text).cast(raw_type))
         negative, positive = (raw.cast(raw_type).isin(side) for side in spellings)
         return frame.withColumn(name, when(positive, 1).when(negative, -1 if options.formulation == "signed" else 0))
+
+    with plain_errors():
+        return table.extended(labelled)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from logit_spark.engine.engines import DriverEngine, Engine
 from logit_spark.engine.opening import Layout, Opened, open_table
@@ -15,6 +16,7 @@ from logit_spark.errors import DataError, LabelError, OptionError
 from logit_spark.features.design import INTERCEPT, Design
 from logit_spark.features.label import Label, describe_counts, label_key, resolve_label
 from logit_spark.features.reader import UNCOMPOSED, Reader, tallied
+from logit_spark.features.rows import MISSING_HASH
 from logit_spark.kernels.sums import Sums
 from logit_spark.model.record import Account
 from logit_spark.options import Options
@@ -46,6 +48,8 @@ class Training:
     support: np.ndarray
     """About how many rows each column is not zero in."""
     account: Account
+    reading: dict
+    """The table's own."""
     fingerprint: Sums
     source: Engine
     """The engine that read the table, and counts the passes."""
@@ -79,11 +83,26 @@ def prepared(table: Table, options: Options, *, plain: bool = False) -> Iterator
         census = Census({each.name: _SUSPECT_LEVELS if each.name in short else MOST_LEVELS + 1 for each in categories})
         with one_blas_thread(), open_table(table, reader, census, layout) as opened:
             opened.engine.passes += earlier_passes
+            earlier_passes = opened.engine.passes
+            if (retyped := table.retyped(_levels_seen(reader, opened.sums))) is not table:
+                log.info("%s", retyped.note)
+                table, plan = retyped, make_plan(retyped, options)
+                continue
             plan, must_reread = _settle_columns(plan, reader, opened.sums, options)
             if not must_reread:
                 yield _survey(table, plan, Counts(opened.sums, reader.inputs), opened, options, plain)
                 return
-            earlier_passes = opened.engine.passes
+
+
+def _levels_seen(reader: Reader, sums: Sums) -> dict[str, tuple[pa.Array, pa.Array]]:
+    """The distinct values of the label and of each category, with their rows."""
+    found = {}
+    for name, tally in sums.get("levels", {}).items():
+        is_value = tally.hashes != MISSING_HASH
+        found[name] = tally.names.filter(pa.array(is_value)), pa.array(tally.rows[is_value])
+    if reader.label and (counts := sums.get("label rows")):
+        found[reader.label.name] = pa.array(counts.keys()), pa.array(counts.values())
+    return found
 
 
 def _settle_columns(plan: Plan, reader: Reader, sums: Sums, options: Options) -> tuple[Plan, bool]:
@@ -161,6 +180,7 @@ def _survey(table: Table, plan: Plan, counts: Counts, opened: Opened, options: O
         profile=profile,
         support=support,
         account=_account(table, plan, sums["account"], class_rows),
+        reading=table.reading,
         fingerprint=sums["seen"],
         source=opened.engine,
         engine=engine,

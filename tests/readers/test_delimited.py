@@ -6,9 +6,11 @@ import json
 import pandas as pd
 import pytest
 
+import logit_spark
 from logit_spark.errors import DataError, LimitError, OptionError
-from logit_spark.options import LabelOptions, ReadOptions
-from logit_spark.readers import files, lines
+from logit_spark.options import LabelOptions, Options, ReadOptions
+from logit_spark.readers import files, lines, listing
+from logit_spark.readers.request import Request
 from logit_spark.readers.sources import read_table
 
 TABLE = pd.DataFrame(
@@ -60,7 +62,13 @@ def in_spark(spark, monkeypatch):
 
 
 def columns(path, like=None, categorical=(), **options):
-    table = read_table(path, ReadOptions.of(**options), like=like, categorical=categorical)
+    table = read_table(
+        path,
+        Request(
+            Options.of(label="y", categorical=categorical, **options) if categorical else ReadOptions.of(**options),
+            like or {},
+        ),
+    )
     names = table.schema.names
     table.require(names)
     if (local := table.local(names)) is not None:
@@ -93,7 +101,7 @@ def test_compressed_files(save, suffix, compress):
 
 
 def test_the_note_says_how_the_file_was_read(save):
-    note = read_table(save(("Title\n" + SAVED["semicolons"]).encode("cp1252")), ReadOptions()).note
+    note = read_table(save(("Title\n" + SAVED["semicolons"]).encode("cp1252")), Request()).note
     assert note.endswith("semicolons, cp1252, with a header, 1 line skipped at the top, decimal commas.")
 
 
@@ -111,7 +119,7 @@ def test_surprises_far_below_the_top_of_a_split_file(save, spark, in_spark):
 def test_files_are_matched_by_name_and_folders_add_columns(save, request, monkeypatch, on_driver):
     if not on_driver:
         request.getfixturevalue("spark")
-        monkeypatch.setattr(files, "is_on_driver", lambda path: False)
+        monkeypatch.setattr(listing, "is_on_driver", lambda roots: False)
     save("a,b\n1,x\n", "data/day=2024-01-01/one.csv")
     path = save("Title\nb,a\ny,2\nz,3\n", "data/day=2024-01-02/two 2.csv")
     save("", "data/_SUCCESS")
@@ -140,6 +148,13 @@ def test_files_with_other_columns_are_refused(save):
         (["1/13/2024", "1/2/2024"], [datetime.date(2024, 1, 13), datetime.date(2024, 1, 2)]),
         (["2024-01-01T10:00:00+02:00", "2024-01-01 08:00"], [datetime.datetime(2024, 1, 1, 8)] * 2),
         (['"1,234"', '"1,234,567"'], [1234, 1234567]),
+        (['" $(1,234.50)"', " $-   ", "$    12.00 "], [-1234.5, 0.0, 12.0]),
+        (["USD 12.00", "USD -0.50", "(3.25) USD"], [12.0, -0.5, -3.25]),
+        (["CAD100", "CAD200"], ["CAD100", "CAD200"]),
+        (["31/01/24", "1/2/99"], [datetime.date(2024, 1, 31), datetime.date(1999, 2, 1)]),
+        (["1/31/24 9:30"], [datetime.datetime(2024, 1, 31, 9, 30)]),
+        (["31-Jan-24"], [datetime.date(2024, 1, 31)]),
+        (["1.2.10", "13.2.11"], ["1.2.10", "13.2.11"]),
     ],
 )
 def test_column_types(save, cells, expected):
@@ -151,7 +166,7 @@ def test_column_types(save, cells, expected):
 def test_a_broken_number_is_an_error_only_if_its_column_is_used(save, t):
     t["x1"] = t["x1"].astype(str).mask(t.index == 333, "12..5")
     path = save(t.to_csv(index=False))
-    table = read_table(path, ReadOptions())
+    table = read_table(path, Request())
     table.require(["x2", "y"])
     with pytest.raises(DataError, match=r"'x1'.*'12\.\.5'"):
         table.require(["x1"])
@@ -176,11 +191,15 @@ def test_another_column_can_show_the_decimal_mark(save):
     [
         ("", "empty"),
         ("\n \n", "empty"),
-        ("a,b\n" + "1,2\n" * 9 + "1,2,3\n", "2 columns, but a row with 3: '1,2,3'"),
+        ("a,b\n" + "1,2\n" * 9 + "1,2,3\n", "2 columns, but a row with 3: '1,2,3'.* line 11"),
         ("1,2\n" + "1,2,3\n" * 9, "3 columns, but a row with 2"),
         ("a,b\n" + "1.234,1\n" * 40 + '"1,5",1\n', "Set decimal"),
         ("a,b\n" + "1,x\n" * 9 + '1,"x\n2,y\n', "never closed"),
         ("a,b\n01/02/2024,1\n03/04/2024,0\n", "day or the month first"),
+        ("a,b\n01/02/24,1\n03/04/24,0\n", "day or the month first"),
+        ("a,b\n24/01/30,1\n24/01/31,0\n", "day or the year first"),
+        ("a,b\nUSD 1.50,1\nEUR 2.50,0\n", "amounts in EUR and USD"),
+        ("a,b\n" + "1,x\n" * 9 + '1,"x\n2,y\n3,"z" said\n', "takes in the lines below it.* line 11"),
         ("a;b\n" + "1.5;1\n2,5;0\n" * 9, "not a number like the rest"),
         (bytes(range(256)) * 9, "not"),
     ],
@@ -209,7 +228,7 @@ def test_options_override_what_is_sniffed(save):
 
 def test_the_label_finds_the_header_below_a_title_of_the_same_width(save):
     path = save("Sales,north,May\na,b,y\n1,2,0\n3,4,1\n")
-    assert read_table(path, LabelOptions(label="y")).schema.names == ["a", "b", "y"]
+    assert read_table(path, Request(LabelOptions(label="y"))).schema.names == ["a", "b", "y"]
 
 
 def test_awkward_headers(save):
@@ -232,13 +251,13 @@ def test_awkward_headers(save):
 )
 def test_scoring_reads_with_the_names_and_types_of_training(save, content, expected):
     training = pd.DataFrame({"y": [0, 1], "code": ["secret", "007"], "x": [0.5, 1.5]})
-    reading = json.dumps(read_table(training, LabelOptions(label="y")).reading)
+    reading = json.dumps(read_table(training, Request(LabelOptions(label="y"))).reading)
     assert "secret" not in reading
     assert columns(save(content), like=json.loads(reading)) == expected
 
 
 def test_scoring_keeps_the_decimal_mark_and_refuses_words_for_numbers(save):
-    like = read_table(save("x;y\n1,5;1\n2,25;0\n"), ReadOptions()).reading
+    like = read_table(save("x;y\n1,5;1\n2,25;0\n"), Request()).reading
     assert columns(save("x\n1,234\n"), like=like) == {"x": [1.234]}
     assert columns(save("x;y\n1.234;1\n"), like=like)["x"] == [1234]
     with pytest.raises(DataError, match="'high'"):
@@ -284,3 +303,26 @@ def test_dates_with_the_month_in_words(save, cell):
 @pytest.mark.parametrize("rows", ["-999.0;1\n1.5;0\n", "-999,00;1\n1,5;0\n"])
 def test_a_number_in_null_values_matches_by_value(save, rows):
     assert columns(save(f"x;y\n{rows}"), null_values=["-999"])["x"] == [None, 1.5]
+
+
+@pytest.mark.parametrize("texts", [['"Hi', "there", 'bye"'], ['"Hi" she said', "a", "b"], ["a", "b", '"Hi']])
+def test_a_stray_quote_between_tabs_is_text(save, texts):
+    assert columns(save("y\ttext\n" + "".join(f"1\t{text}\n" for text in texts)))["text"] == texts
+
+
+def test_quoted_cells_between_tabs_are_still_read(save):
+    table = pd.DataFrame({"y": [1, 2, 3], "text": ['"Hi" she said', "two\nlines", "a\tb"]})
+    assert columns(save(table.to_csv(index=False, sep="\t"))) == values(table)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_every_text_message_is_a_row(datasets, request, is_large):
+    if is_large:
+        request.getfixturevalue("in_spark")
+    lines = (datasets / "sms/sms.tsv").read_text().splitlines()
+    assert len(lines) == 5574
+    assert columns(datasets / "sms/sms.tsv", header=False)["_c1"] == [line.split("\t")[1].strip() for line in lines]
+
+
+def test_num_partitions_loses_no_line(save, in_spark, t):
+    assert logit_spark.fit(save(t.to_csv(index=False)), "y", num_partitions=5).account.rows_read == 400

@@ -10,6 +10,7 @@ import logit_spark
 from logit_spark.options import ReadOptions
 from logit_spark.readers import files
 from logit_spark.readers.sources import read_table
+from logit_spark.scoring.tables import request_for
 
 
 def expected(features, labels):
@@ -94,40 +95,24 @@ def test_a_file_read_by_pandas_scores_as_the_file_was_fitted(tmp_path, t):
     assert undated[0] == model.transform(saved[:1].assign(opened=pd.NaT))["margin"][0]
 
 
-def test_null_values_is_refused_where_it_would_do_nothing(t):
-    with pytest.raises(logit_spark.LogitSparkError, match="delimited text only"):
-        logit_spark.fit(t, label="y", null_values=[-999])
-
-
 def test_a_column_named_like_part_of_a_date_is_refused(t):
     t["opened"], t["opened.month"] = pd.Timestamp("2024-01-31"), ["a", "b"] * 200
     with pytest.raises(logit_spark.LogitSparkError, match=r"both give a feature named 'opened\.month'"):
         logit_spark.fit(t, label="y")
 
 
-def test_empty_text_and_numbers_held_as_text_are_reported(t):
-    t = t.assign(empty=pd.array([None] * 400, "string"), total=t["x1"].astype(str).mask(t.index < 9, " "))
-    left_out = logit_spark.fit(t, label="y").account.columns_left_out
-    assert left_out["empty"] == "it has no values"
-    assert "numbers held as text" in left_out["total"]
+def test_empty_text_is_reported(t):
+    t = t.assign(empty=pd.array([None] * 400, "string"))
+    assert logit_spark.fit(t, label="y").account.columns_left_out == {"empty": "it has no values"}
 
 
 def test_a_file_keeps_the_untidy_levels_of_a_dataframe(tmp_path, t):
     t = t.assign(region=["NA", " EU", "Asia ", None] * 100, plan=["a", None] * 200)
     model = logit_spark.fit(t, label="y")
     (tmp_path / "t.csv").write_text("region,plan,x1\nNA,NA,NA\nEU,a,1\n Asia,a,2\n,a,3\n")
-    table = read_table(tmp_path, ReadOptions(), like=model.reading, design=model.design)
+    table = read_table(tmp_path, request_for(model, ReadOptions()))
     assert table.local(["region", "plan", "x1"]).to_pydict() == {
         "region": ["NA", " EU", "Asia ", None],
         "plan": [None, "a", "a", "a"],
         "x1": [None, 1, 2, 3],
     }
-
-
-def test_null_values_on_a_spark_frame_warns_unless_it_is_the_models_own(spark, t, tmp_path, caplog):
-    t.to_csv(tmp_path / "t.csv", index=False)
-    model, frame = logit_spark.fit(tmp_path / "t.csv", label="y", null_values=[-999]), spark.createDataFrame(t)
-    model.transform(frame)
-    assert "null_values" not in caplog.text
-    model.transform(frame, null_values=[-999])
-    assert "null_values has no effect" in caplog.text

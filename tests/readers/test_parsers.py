@@ -11,10 +11,10 @@ from sklearn.datasets import load_svmlight_file
 
 from logit_spark.errors import DataError
 from logit_spark.features.columns import OPEN_WIDTH
-from logit_spark.options import ReadOptions
 from logit_spark.readers import files, libsvm
 from logit_spark.readers.cells import CANDIDATES, MISSING, Parser, parsed
 from logit_spark.readers.column_types import examine
+from logit_spark.readers.request import Request
 from logit_spark.readers.sources import read_table
 
 seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
@@ -91,24 +91,24 @@ def test_any_libsvm_text_is_read_as_python_reads_it_or_refused(lines):
 def test_a_broken_pair_is_named_with_its_file(tmp_path, pair):
     (tmp_path / "rows").write_text("1 1:1 2:2\n" * 9 + f"0 1:1 {pair}\n1 1:1\n")
     with pytest.raises(DataError, match=f"rows has '{pair}'"):
-        read_table(tmp_path / "rows", ReadOptions())
+        read_table(tmp_path / "rows", Request())
 
 
 def test_libsvm_on_workers_gives_ml_vectors_of_one_size(tmp_path, spark, monkeypatch):
     monkeypatch.setattr(files, "LOCAL_BYTES", 0)
     (tmp_path / "rows").write_bytes(b"# made up\r\n+1 qid:1 0:0.5\t4:nan\r\n-1\r\n-1 2:3 # last\r\n")
-    frame = read_table(tmp_path / "rows", ReadOptions()).frame
+    frame = read_table(tmp_path / "rows", Request()).frame
     rows = frame.collect()
     assert [row.label for row in rows] == [1, -1, -1]
     expected = [[0.5, 0, 0, 0, math.nan], [0] * 5, [0, 0, 3, 0, 0]]
     np.testing.assert_array_equal([row.features.toArray() for row in rows], expected)
-    assert OPEN_WIDTH in read_table(frame, ReadOptions()).schema.field("features").metadata
+    assert OPEN_WIDTH in read_table(frame, Request()).schema.field("features").metadata
 
 
 @pytest.mark.parametrize("name", ["a9a.t", "heart_scale", "dna.scale", "sofia_demo.train"])
 def test_public_libsvm_files_match_scikit_learn(datasets, name):
     matrix, labels = load_svmlight_file(str(datasets / "libsvm" / name), zero_based=True)
-    table = read_table(datasets / "libsvm" / name, ReadOptions()).local(["label", "features"])
+    table = read_table(datasets / "libsvm" / name, Request()).local(["label", "features"])
     features = table["features"].combine_chunks()
     np.testing.assert_array_equal(table["label"], labels)
     np.testing.assert_array_equal(features.field("indices").offsets, matrix.indptr)

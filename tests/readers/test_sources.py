@@ -11,13 +11,14 @@ import pytest
 from logit_spark.errors import DataError
 from logit_spark.features.columns import UNSUPPORTED, VECTOR
 from logit_spark.options import ReadOptions
-from logit_spark.readers import files
+from logit_spark.readers import listing
+from logit_spark.readers.request import Request
 from logit_spark.readers.sources import read_table
 from logit_spark.readers.tables import decoded_frame
 
 
 def read(data, like=None, **options):
-    return read_table(data, ReadOptions.of(**options), like=like)
+    return read_table(data, Request(ReadOptions.of(**options), like or {}))
 
 
 def test_pandas_columns_of_every_kind(spark):
@@ -59,8 +60,8 @@ def test_small_files_need_no_spark(tmp_path, t):
     t.to_csv(tmp_path / "t.csv")
     t.to_parquet(tmp_path / "t.parquet")
     program = (
-        "import sys; from logit_spark.readers.sources import read_table, ReadOptions\n"
-        "for path in sys.argv[1:]: assert len(read_table(path, ReadOptions()).local(['y'])) == 400\n"
+        "import sys; from logit_spark.readers.sources import read_table, Request\n"
+        "for path in sys.argv[1:]: assert len(read_table(path, Request()).local(['y'])) == 400\n"
         "assert 'pyspark' not in sys.modules"
     )
     subprocess.run(
@@ -90,7 +91,7 @@ def stored(spark, tmp_path_factory):
 
 @pytest.mark.parametrize("is_on_driver", [True, False])
 def test_parquet_read_directly_is_what_spark_reads(spark, stored, monkeypatch, is_on_driver):
-    monkeypatch.setattr(files, "is_on_driver", lambda path: is_on_driver)
+    monkeypatch.setattr(listing, "is_on_driver", lambda roots: is_on_driver)
     table, expected = read(stored), spark.read.parquet(stored)
     assert table.schema.names == expected.columns
     direct = decoded_frame(table.feed(table.schema.names), table.schema)
@@ -104,14 +105,6 @@ def test_small_parquet_on_the_driver(stored):
     assert local["level"].to_pylist()[:3] == [None, "v1", "v2"]
 
 
-def test_parquet_files_with_different_columns_are_left_to_spark(spark, tmp_path):
-    pq.write_table(pa.table({"a": [1]}), tmp_path / "1.parquet")
-    pq.write_table(pa.table({"b": [3], "a": [2]}), tmp_path / "2.parquet")
-    table = read(tmp_path)
-    assert table.feed(["a"]) is None
-    assert sorted(map(tuple, table.frame.collect())) == [(1, None), (2, 3)]
-
-
 def test_dates_in_the_old_calendar_are_left_to_spark(tmp_path):
     dates = pa.table({"day": [datetime.date(1000, 1, 1)], "x": [1]})
     pq.write_table(dates.replace_schema_metadata({"org.apache.spark.legacyDateTime": ""}), tmp_path / "old")
@@ -122,13 +115,6 @@ def test_dates_in_the_old_calendar_are_left_to_spark(tmp_path):
 def test_nanosecond_timestamps_reach_spark(spark, tmp_path):
     pq.write_table(pa.table({"at": pa.array([10**18], pa.timestamp("ns"))}), tmp_path / "rows.parquet")
     assert read(tmp_path).frame.selectExpr("hour(at)").first()[0] == 1
-
-
-def test_a_delta_folder_is_not_read_as_parquet(spark, tmp_path, t):
-    t.to_parquet(tmp_path / "part-0.parquet")
-    (tmp_path / "_delta_log").mkdir()
-    with pytest.raises(DataError, match="delta"):
-        read(tmp_path)
 
 
 def test_orc_json_and_catalog_tables(spark, tmp_path):

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from logit_spark.errors import DataError, OptionError
@@ -132,6 +133,11 @@ def _even_separators(lines: Sequence[str]) -> list[str]:
     return [sep for sep, score in marks.items() if score == max(marks.values())] or [" "]
 
 
+def _is_quoted(line: str, dialect: Dialect) -> bool:
+    """Whether a line has a cell that is quoted from end to end."""
+    return any(len(cell) > 1 and cell[0] == cell[-1] == dialect.quote for cell in line.split(dialect.sep))
+
+
 def _is_value(cell: str) -> bool:
     """Whether a cell looks like a number, a date or a boolean, and so not like a column's name."""
     return _VALUE.fullmatch(cell) is not None
@@ -162,12 +168,16 @@ class Sniffer:
         width = len(rows[0].cells) if len(rows) == 1 else _usual_width(rows)[0]
         rows = rows[self._title_rows(rows, width) :]
         first, body = rows[0], [row for row in rows[1:] if len(row.cells) == width]
+        line = lines[first.start]
+        layout = partial(
+            Layout, dialect, encoding, may_lack_quoting=dialect.sep == "\t" and not _is_quoted(line, dialect)
+        )
         if not self._is_header(first, body):
-            return Layout(dialect, encoding, self._names_by_position(width, path), skipped + first.start)
+            return layout(self._names_by_position(width, path), skipped + first.start)
         names = _fitted(first.cells, width, body)
         repeatable = first.stop - first.start == 1 and not all(map(_is_value, first.cells))
-        header = raw[first.start] if repeatable and width > 1 else b""
-        return Layout(dialect, encoding, tuple(distinct_names(names)), skipped + first.stop, header)
+        header = dialect.unpadded(line.encode()) if repeatable and width > 1 else b""
+        return layout(tuple(distinct_names(names)), skipped + first.stop, header)
 
     def _title_rows(self, rows: Sequence[_Row], width: int) -> int:
         """How many rows stand above the header, or above the table if it has none."""

@@ -4,86 +4,90 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from logit_spark.engine import wire
-from logit_spark.engine.session import named_job, spark_session, task_slots
-from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches, Feed
 from logit_spark.errors import DataError
-from logit_spark.features.design import Design
-from logit_spark.features.factors import Category
-from logit_spark.options import ReadOptions
-from logit_spark.readers.cells import MISSING, Parser, parsed
-from logit_spark.readers.column_types import Evidence, Types, examine
-from logit_spark.readers.csv.records import BrokenRecord, Layout, Splitter, WrongEncoding
+from logit_spark.readers.cells import MISSING, TEXT, Parser, parsed
+from logit_spark.readers.column_types import Evidence
+from logit_spark.readers.csv.records import BrokenRecord, Layout, Splitter, StrayQuote, WrongEncoding
 from logit_spark.readers.csv.sniffing import SEPARATORS, Sniffer, detect_encoding, encoding_of
+from logit_spark.readers.exact_types import common_parser, exact_parser
 from logit_spark.readers.files import Files
-from logit_spark.readers.lines import Chunk, driver_chunk, heads, is_wide, line_frame, worker_chunks
-from logit_spark.readers.tables import DecodedTable, MemoryTable, Source, known_types, without_dictionaries
+from logit_spark.readers.lines import (
+    Chunk,
+    driver_chunk,
+    heads,
+    is_wide,
+    line_frame,
+    numbering_bad_lines,
+    worker_chunks,
+)
+from logit_spark.readers.partitions import Partitions
+from logit_spark.readers.request import Request
+from logit_spark.readers.survey import Examiner, on_executors, types_of
+from logit_spark.readers.tables import DecodedTable, MemoryTable, Source, without_dictionaries
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-Survey = dict[str, Evidence]
 
+def read_delimited(files: Files, request: Request) -> Source:
+    """Where the rows go back to the user, a column that the model does not read is not altered."""
+    layouts = _layouts(files, request)
+    first = next(iter(layouts.values()))
+    partitions = Partitions.of(files, first.names, request)
+    layouts = {path: replace(layout, partition=partitions.values.get(path, {})) for path, layout in layouts.items()}
+    names = partitions.after(pa.field(name, pa.string()) for name in first.names).names
+    stored = [name for name in names if name not in partitions.fields]
+    passed_on = [name for name in stored if request.others != "ignored" and (name,) not in (request.kinds or ())]
+    examiner = Examiner.of([name for name in stored if name not in passed_on], request)
 
-def read_delimited(
-    files: Files, options: ReadOptions, categorical: Sequence[str], like: Mapping[str, Any], design: Design | None
-) -> Source:
-    given_missing = like.get("null_values") if options.null_values is None else list(options.null_values)
-    missing = MISSING if given_missing is None else tuple(given_missing)
-    levels = _untidy_levels(design, missing) if design and given_missing is None else {}
-    always_missing = tuple(text for text in missing if not any(text in each for each in levels.values()))
-    splitter = Splitter(_layouts(files, options, like), always_missing, unsplit=files.are_small)
-    first = next(iter(splitter.layouts.values()))
-    names = list(dict.fromkeys([*first.names, *(n for each in splitter.layouts.values() for n in each.partition)]))
-    categories = set(categorical) - {getattr(options, "label", None)}
-    splitter, evidence, cells = _survey(files, splitter, names, categories, options)
-    if first.header is not None and names[-1] == f"_c{len(names) - 1}" and not evidence[names[-1]].filled:
-        names.pop()  # No name and no values: the lines merely end with a separator.
+    always_missing = () if passed_on else _always_missing(examiner, request)
+    splitter = Splitter(layouts, always_missing, files.are_small, keeps_blank_rows=request.others != "ignored")
+    with numbering_bad_lines(files):
+        splitter, survey, cells = _survey(files, splitter, names, _Survey(examiner, passed_on), request)
+    last = first.names[-1]
+    if first.header is not None and last == f"_c{len(first.names) - 1}" and survey.is_blank(last):
+        names.remove(last)  # No name and no values: the lines merely end with a separator.
 
-    types = Types(
-        {name: evidence[name] for name in names},
-        source=files.name,
-        decimal=options.decimal,
-        known=known_types(like),
-        known_styles=like.get("styles", ()),
-        trusts_points=first.dialect.sep != ";",  # Semicolons are the separator where 1.234 is over a thousand.
-        categorical=categorical,
-    )
-    decoder = Decoder(splitter, types.parsers(), missing, levels)
+    # Semicolons are the separator where 1.234 is over a thousand.
+    evidence = {name: survey.evidence[name] for name in examiner.missing}
+    types = types_of(evidence, request, files.name, trusts_points=first.dialect.sep != ";")
+    parsers = types.parsers()
+    cell_readers: dict[str, Parsed | Exact] = {name: Exact(each.type) for name, each in partitions.fields.items()}
+    for name in passed_on:
+        cell_readers[name] = Exact((survey.exact.get(name) or TEXT).type if request.others == "exact" else pa.string())
+    for name, parser in parsers.items():
+        cell_readers[name] = Parsed(parser, examiner.missing[name], request.levels.get(name))
+    decoder = Decoder(splitter, {name: cell_readers[name] for name in names})
+
     table: Source
     if files.are_small:
         table = MemoryTable(pa.Table.from_batches(map(without_dictionaries, decoder.typed(cells)), decoder.schema))
     else:
         table = DelimitedTable(files, decoder)
-    table.problems = types.problems
-    table.conventions = {"styles": sorted(types.styles)} | (
-        {} if given_missing is None else {"null_values": given_missing}
-    )
+    table.problems, table.styles, table.is_text_file = types.problems, sorted(types.styles), True
+    table.settled = {*parsers, *partitions.fields}
     table.note = _note(files, splitter, types.styles)
     return table
 
 
-def _untidy_levels(design: Design, missing: Sequence[str]) -> dict[str, dict[str, str]]:
-    """The levels, by column and trimmed text, that a DataFrame gave a model and that reading text would alter."""
-    found: dict[str, dict[str, str]] = defaultdict(dict)
-    for factor in (each for group in design.groups for each in group.factors if isinstance(each, Category)):
-        known = {*factor.levels, *factor.pooled}
-        for level in sorted(each for each in known if each != each.strip() or each in missing):
-            if (text := level.strip()) and (text == level or text not in known):
-                found[factor.input.column][text] = level
-    return dict(found)
+def _always_missing(examiner: Examiner, request: Request) -> tuple[str, ...]:
+    """The spellings that are missing in every column. Splitting drops these at no cost."""
+    levels = {text for spellings in request.levels.values() for text in spellings}
+    lists = list(examiner.missing.values()) or [MISSING]
+    return tuple(text for text in lists[0] if text not in levels and all(text in each for each in lists))
 
 
-def _layouts(files: Files, options: ReadOptions, like: Mapping[str, Any]) -> dict[str, Layout]:
+def _layouts(files: Files, request: Request) -> dict[str, Layout]:
     """The first file settles the dialect. Each has its own encoding, title and order of columns."""
-    skip, sniffer = options.skip_rows or 0, Sniffer(options, like)
+    options = request.options
+    skip, sniffer = options.skip_rows or 0, Sniffer(options, request.like)
     tops = heads(files, skip=skip)
     encodings = {path: encoding_of(head, path, options.encoding) for path, head in tops.items()}
     if wide := next(filter(is_wide, encodings.values()), None):
@@ -102,72 +106,75 @@ def _layouts(files: Files, options: ReadOptions, like: Mapping[str, Any]) -> dic
             )
         if found:
             first = first or found
-            layouts[file.path] = replace(found, partition=files.partition(file))
+            layouts[file.path] = found
     if first is None:
         raise DataError(f"{files.name} is empty: it has no rows.")
     return layouts | {file.path: first for file in files.all if file.path not in layouts}
 
 
+@dataclass(frozen=True)
+class _Survey:
+    """What the cells say: of the columns to parse, and of those to pass on."""
+
+    examiner: Examiner
+    passed_on: Sequence[str]
+    evidence: dict[str, Evidence] = field(default_factory=partial(defaultdict, Evidence))
+    exact: dict[str, Parser | None] = field(default_factory=dict)
+
+    def of(self, tables: Iterable[pa.Table]) -> _Survey:
+        """The same survey of these cells."""
+        survey = _Survey(self.examiner, self.passed_on)
+        for batch in (batch for table in tables for batch in table.to_batches()):
+            undecided = (name for name in self.passed_on if survey.exact.get(name) != TEXT)
+            survey.add(self.examiner(batch), {name: exact_parser(batch[name]) for name in undecided})
+        return survey
+
+    def add(self, evidence: Mapping[str, Evidence], exact: Mapping[str, Parser | None]) -> None:
+        for name, more in evidence.items():
+            self.evidence[name].add(more)
+        for name, parser in exact.items():
+            self.exact[name] = common_parser(self.exact.get(name), parser)
+
+    def is_blank(self, name: str) -> bool:
+        return not (self.evidence[name].filled or self.exact.get(name))
+
+
 def _survey(
-    files: Files, splitter: Splitter, names: Sequence[str], categories: set[str], options: ReadOptions
-) -> tuple[Splitter, Survey, list[pa.Table]]:
+    files: Files, splitter: Splitter, names: Sequence[str], survey: _Survey, request: Request
+) -> tuple[Splitter, _Survey, list[pa.Table]]:
     """Examine every cell, starting again where the rest of a file is unlike its top. Small files' cells are kept."""
     while True:
         try:
-            if not files.are_small:
-                return splitter, _survey_in_spark(files, splitter, names, categories), []
-            chunks = (driver_chunk(file, splitter.layouts[file.path].encoding) for file in files.all)
-            cells = list(splitter.tables(chunks, names, check=True))
-            return splitter, _examined(cells, splitter.missing, categories), cells
+            if files.are_small:
+                chunks = (driver_chunk(file, splitter.layouts[file.path].encoding) for file in files.all)
+                cells = list(splitter.tables(chunks, names, check=True))
+                return splitter, survey.of(cells), cells
+            task = partial(_survey_task, splitter, names, survey)
+            for part in on_executors(_lines(files, splitter), task, "find the columns' types"):
+                survey.add(part.evidence, part.exact)
+            return splitter, survey, []
         except BrokenRecord:
             splitter = replace(splitter, unsplit=True)
+        except StrayQuote:
+            layouts = {path: _without_quoting(layout) for path, layout in splitter.layouts.items()}
+            splitter = replace(splitter, layouts=layouts, unsplit=files.are_small)
         except WrongEncoding as error:
             path, sample = error.args
             before = splitter.layouts[path].encoding
-            if options.encoding or before != "utf-8" or (encoding := detect_encoding(sample, path)) == before:
+            if request.options.encoding or before != "utf-8" or (encoding := detect_encoding(sample, path)) == before:
                 raise DataError(f"{path} is not all in {before}. Set encoding, or save it as UTF-8.") from None
             layout = replace(splitter.layouts[path], encoding=encoding)
             splitter = replace(splitter, layouts={**splitter.layouts, path: layout})
 
 
-def _examined(tables: Iterable[pa.Table], missing: Sequence[str], categories: set[str]) -> Survey:
-    survey: Survey = defaultdict(Evidence)
-    for table in tables:
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            for cells in column.chunks:
-                survey[name].add(examine(cells, missing, name in categories))
-    return survey
+def _without_quoting(layout: Layout) -> Layout:
+    return (
+        replace(layout, dialect=replace(layout.dialect, quote="", escape=None)) if layout.may_lack_quoting else layout
+    )
 
 
-def _survey_in_spark(files: Files, splitter: Splitter, names: Sequence[str], categories: set[str]) -> Survey:
-    spark, lines = spark_session(), _lines(files, splitter)
-    if slots := task_slots(spark):
-        lines = lines.coalesce(slots)
-    with named_job(spark, "find the columns' types"):
-        task = on_workers(partial(_survey_task, splitter, names, categories))
-        rows = lines.mapInArrow(task, "found binary").collect()
-    survey: Survey = defaultdict(Evidence)
-    results = [wire.loads(row.found) for row in rows]
-    if errors := [found for found in results if isinstance(found, Exception)]:
-        # A broken record or a wrong encoding comes first, because it may be the cause of the other tasks' errors.
-        raise min(errors, key=lambda error: isinstance(error, DataError))
-    for found in results:
-        for name, evidence in found.items():
-            survey[name].add(evidence)
-    return survey
-
-
-def _survey_task(splitter: Splitter, names: Sequence[str], categories: set[str], batches: Batches) -> Batches:
-    found: Survey | Exception
-    try:
-        tables = splitter.tables(_chunks(splitter, batches), names, check=True)
-        found = _examined(tables, splitter.missing, categories)
-    except (BrokenRecord, WrongEncoding, DataError) as error:
-        # Returned, because a task that starts inside a quoted cell sees errors that are none.
-        found = error
-        for _ in batches:  # Take the rest of the input, which Spark is still sending.
-            pass
-    yield pa.RecordBatch.from_pydict({"found": [wire.dumps(found)]})
+def _survey_task(splitter: Splitter, names: Sequence[str], survey: _Survey, batches: Batches) -> _Survey:
+    return survey.of(splitter.tables(_chunks(splitter, batches), names, check=True))
 
 
 def _lines(files: Files, splitter: Splitter) -> DataFrame:
@@ -179,34 +186,59 @@ def _chunks(splitter: Splitter, batches: Batches) -> Iterable[Chunk]:
 
 
 @dataclass(frozen=True)
+class Parsed:
+    """Reads cells as people type them."""
+
+    parser: Parser
+    missing: tuple[str, ...]
+    levels: Mapping[str, str] | None
+
+    @property
+    def type(self) -> pa.DataType:
+        return self.parser.type
+
+    def __call__(self, cells: pa.Array) -> pa.Array:
+        return parsed(cells, self.parser, self.missing, self.levels)
+
+
+@dataclass(frozen=True)
+class Exact:
+    """Reads cells in a type that alters none of them."""
+
+    type: pa.DataType
+
+    def __call__(self, cells: pa.Array) -> pa.Array:
+        return cells.cast(self.type)
+
+
+@dataclass(frozen=True)
 class Decoder:
-    """Turns Spark's batches of lines into the columns that it has parsers for."""
+    """Turns Spark's batches of lines into some of the table's columns."""
 
     splitter: Splitter
-    parsers: Mapping[str, Parser]
-    missing: tuple[str, ...]
-    levels: Mapping[str, Mapping[str, str]]
+    columns: Mapping[str, Parsed | Exact]
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema([(name, parser.type) for name, parser in self.parsers.items()])
+        return pa.schema([(name, read.type) for name, read in self.columns.items()])
 
     def typed(self, tables: Iterable[pa.Table]) -> Batches:
         for batch in (batch for table in tables for batch in table.to_batches()):
-            columns = [parsed(batch[name], p, self.missing, self.levels.get(name)) for name, p in self.parsers.items()]
-            yield pa.record_batch(columns, names=list(self.parsers))
+            yield pa.record_batch([read(batch[name]) for name, read in self.columns.items()], names=list(self.columns))
 
     def __call__(self, batches: Batches) -> Batches:
-        return self.typed(self.splitter.tables(_chunks(self.splitter, batches), list(self.parsers), check=False))
+        return self.typed(self.splitter.tables(_chunks(self.splitter, batches), list(self.columns), check=False))
 
 
 class DelimitedTable(DecodedTable):
+    """Delimited text that executors decode."""
+
     def __init__(self, files: Files, decoder: Decoder) -> None:
         self._files, self._decoder, self.schema = files, decoder, decoder.schema
 
     def feed(self, columns: Sequence[str]) -> Feed:
-        decoder = replace(self._decoder, parsers={name: self._decoder.parsers[name] for name in columns})
-        return Feed(_lines(self._files, decoder.splitter), decoder)
+        decoder = replace(self._decoder, columns={name: self._decoder.columns[name] for name in columns})
+        return Feed(_lines(self._files, decoder.splitter), decoder, is_ordered=True)
 
 
 def _note(files: Files, splitter: Splitter, styles: set[str]) -> str:
@@ -215,6 +247,7 @@ def _note(files: Files, splitter: Splitter, styles: set[str]) -> str:
     above = layout.skip - has_header
     facts = [
         f"separated by {SEPARATORS.get(layout.dialect.sep, repr(layout.dialect.sep))}",
+        "with no quoting" * (not layout.dialect.quote),
         layout.encoding,
         "with a header" if has_header else "no header",
         f"{above} line{'s' * (above > 1)} skipped at the top" * (above > 0),

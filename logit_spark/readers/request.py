@@ -1,0 +1,111 @@
+"""What a caller wants of a table, besides where it is."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from logit_spark.options import Options, ReadOptions
+from logit_spark.readers.cells import MISSING
+from logit_spark.readers.tables import known_types
+
+Path = tuple[str, ...]
+
+_STRING = re.compile(r"'(?:[^'\\]|\\.)*'")
+_NAME = re.compile(r"`((?:[^`]|``)+)`|(\w+)")
+_AS_CATEGORY = re.compile(r"\b(?:C|hash)\(\s*(?:`([^`]+)`|([\w.]+))")
+
+
+def names_in(texts: Iterable[str]) -> set[str]:
+    """Whatever may be a column's name in some SQL or formulas, in lower case."""
+    matches = (match for text in texts for match in _NAME.finditer(_STRING.sub(" ", text)))
+    return {(match[2] or match[1].replace("``", "`")).casefold() for match in matches}
+
+
+@dataclass(frozen=True)
+class Request:
+    """The user's options and, for a table that a model is applied to, what the model expects."""
+
+    options: ReadOptions = field(default_factory=ReadOptions)
+    like: Mapping[str, Any] = field(default_factory=dict)
+    """The `reading` of the table that the model was trained on."""
+    kinds: Mapping[Path, str] | None = None
+    """The fields that the model reads, and the `kind_of` each in training. None if any column may be used."""
+    sql: tuple[str, ...] = ()
+    """The expressions that the model computes."""
+    levels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By column and trimmed text, the model's levels that are padded or spelt like a missing value."""
+    others: Literal["ignored", "exact", "text"] = "ignored"
+    """Whether the rows go back to the user, and the columns outside `kinds` then in their exact types or as text."""
+
+    def _texts(self, *names: str) -> list[str]:
+        """What some options say. A command does not have them all."""
+        values = (getattr(self.options, name, None) for name in names)
+        texts = (text for value in values for text in (value if isinstance(value, tuple) else [value]))
+        return [text for text in texts if text and isinstance(text, str)]
+
+    @property
+    def is_fit(self) -> bool:
+        """Whether a fit will read the table, and count its levels on the way."""
+        return isinstance(self.options, Options) and self.kinds is None
+
+    @property
+    def label(self) -> str:
+        """The label column or condition, if there is one."""
+        return next(iter(self._texts("label")), self.like.get("label", ""))
+
+    @cached_property
+    def categorical(self) -> set[str]:
+        """The columns that are used as levels. A stray word among their numbers makes them text, and is no error."""
+        in_formula = (
+            quoted or plain for text in self._texts("formula") for quoted, plain in _AS_CATEGORY.findall(text)
+        )
+        return {self.label, *self._texts("categorical", "cluster", "fold_group"), *in_formula}
+
+    @cached_property
+    def in_expressions(self) -> set[str]:
+        """In lower case, the columns that SQL, or a function in the formula, may compute with."""
+        calls = [text for formula in self._texts("formula") for text in re.findall(r"\w\((.*)\)", formula)]
+        quoted_sql = [text.strip("'") for call in calls for text in _STRING.findall(call)]
+        roles = self._texts("label", "where", "validation", "weight", "offset")
+        conditions = [text for text in roles if not re.fullmatch(r"[\w.]+", text)]
+        return names_in([*conditions, *calls, *quoted_sql, *self.sql])
+
+    @cached_property
+    def as_numbers(self) -> set[str]:
+        """In lower case, the columns whose types must be known before the first pass."""
+        return self.in_expressions | {
+            text.casefold() for text in self._texts("weight", "offset", "where", "validation")
+        }
+
+    def names(self, column: str) -> bool:
+        """Whether the model or an option asks for a column by name."""
+        options = self._texts("label", "features", "exclude", "categorical", "cluster", "fold_group", "formula")
+        named = self.as_numbers | names_in(options) | {path[0].casefold() for path in self.kinds or ()}
+        return column in options or column.casefold() in named
+
+    @cached_property
+    def known(self) -> dict[str, str]:
+        """The `kind_of` each column, or field such as a.b, in training."""
+        return known_types(self.like) | {".".join(path): kind for path, kind in (self.kinds or {}).items()}
+
+    @property
+    def null_values(self) -> Any:
+        """The user's spellings of a missing value, as JSON: a list, a list for each column, or None."""
+        given = self.options.null_values
+        if given is None:
+            return self.like.get("null_values")
+        return {name: list(texts) for name, texts in given.items()} if isinstance(given, dict) else list(given)
+
+    def given_missing(self, column: str) -> tuple[str, ...] | None:
+        """The user's spellings for one column, if there are any."""
+        given = self.null_values
+        if isinstance(given, dict):
+            given = next((texts for name, texts in given.items() if name.casefold() == column.casefold()), None)
+        return None if given is None else tuple(given)
+
+    def missing(self, column: str) -> tuple[str, ...]:
+        """The spellings that hold in a column of cells: the user's, or else the usual ones."""
+        given = self.given_missing(column)
+        return MISSING if given is None else given

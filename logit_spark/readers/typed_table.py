@@ -1,0 +1,183 @@
+"""A table of any source as a fit or a model sees it: its text has types, and its missing values are nulls."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from logit_spark.engine.sql import quoted
+from logit_spark.engine.table import Batches, Feed, Table
+from logit_spark.errors import DataError, OptionError, suggestion
+from logit_spark.features.columns import fields_by_path, is_text
+from logit_spark.readers.cells import TEXT, may_hold_sentinels, sentinels
+from logit_spark.readers.conversions import Blank, Conversion, Parse, Tidy
+from logit_spark.readers.request import Path, Request
+from logit_spark.readers.survey import types_of
+from logit_spark.readers.tables import Source, kind_of
+from logit_spark.readers.text_columns import evidence_of, may_be_typed, suspects
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+class TypedTable(Table):
+    """Text gets its type by the rule of a CSV file. Where finding it takes a pass, that waits for some sign of need."""
+
+    def __init__(self, source: Source, request: Request, examined: Collection[Path] | None = None) -> None:
+        self._source, self._request = source, request
+        self._fields = fields_by_path(source.schema)
+        _refuse_unknown_columns(request, [".".join(path) for path in self._fields])
+        unsettled = [path for path in self._fields if self._is_unsettled(path)]
+        self._texts = [path for path in unsettled if is_text(self._fields[path].type)]
+        self._examined = suspects(source, self._texts, request) if examined is None else list(examined)
+        self._types = types_of(evidence_of(source, self._examined, request), request, source.name)
+        self._parsers = self._types.parsers()
+        found = {path: self._conversion(path) for path in unsettled}
+        self._conversions = {path: conversion for path, conversion in found.items() if conversion}
+        self.schema = pa.schema([_converted_field(field, self._conversions) for field in source.schema])
+
+    def _is_unsettled(self, path: Path) -> bool:
+        request = self._request
+        if path[0] in self._source.settled:
+            return False
+        return request.kinds is None or path in request.kinds or request.names(path[-1])
+
+    def _conversion(self, path: Path) -> Conversion | None:
+        request, name, arrow_type = self._request, ".".join(path), self._fields[path].type
+        given = request.given_missing(name) or ()
+        if not is_text(arrow_type):
+            has_nan = pa.types.is_floating(arrow_type) and path[-1].casefold() in request.in_expressions
+            has_sentinels = given and may_hold_sentinels(arrow_type) and len(sentinels(given, arrow_type))
+            return Blank(given, arrow_type) if has_nan or has_sentinels else None
+        if (parser := self._parsers.get(name, TEXT)) != TEXT:
+            evidence = self._types.evidence[name]
+            # Levels and classes keep the user's own spelling, unless some of the cells are missing values.
+            if name not in request.categorical or name in request.known or evidence.filled < evidence.cells:
+                return Parse(name, parser, request.missing(name))
+        if "styles" in request.like and request.known.get(name) == "text":  # The model was trained on delimited text.
+            return Tidy(request.missing(name), trims=True)
+        return Tidy(given, trims=False) if given else None
+
+    @property
+    def note(self) -> str | None:  # type: ignore[override]
+        """Also says which text was given a type, since codes held as text are easily taken for numbers."""
+        parsed = [each.name for each in self._conversions.values() if isinstance(each, Parse)]
+        shown = ", ".join(parsed[:8]) + ", ..." * (len(parsed) > 8)
+        retyped = f"Text was read as numbers, dates or booleans in {shown}: name any codes in categorical."
+        return " ".join(filter(None, [self._source.note, retyped if parsed else None])) or None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        request = self._request
+        conventions = {
+            "label": request.label if request.label in self.schema.names else None,
+            "styles": self._source.styles,
+            "text_styles": sorted(self._types.styles) or None,
+            "null_values": request.null_values,
+        }
+        kinds = {"columns": self.schema.names, "types": [kind_of(field.type) for field in self.schema]}
+        return kinds | {key: value for key, value in conventions.items() if value is not None}
+
+    @property
+    def is_in_spark(self) -> bool:
+        return self._source.is_in_spark
+
+    def require(self, columns: Sequence[str]) -> None:
+        problems = {**self._source.problems, **self._types.problems}
+        for column in columns:
+            if column in problems:
+                raise DataError(problems[column])
+
+    def retyped(self, levels: Mapping[str, tuple[pa.Array, pa.Array]]) -> Table:
+        unseen = {".".join(path): path for path in self._texts if path not in self._examined}
+        found = [
+            path
+            for name, path in unseen.items()
+            if name in levels
+            and len(levels[name][0])
+            and may_be_typed(self._source, path, *levels[name], self._request)
+        ]
+        if not found:
+            return self
+        table = TypedTable(self._source, self._request, [*self._examined, *found])
+        return self if (table.schema, table._types.problems) == (self.schema, self._types.problems) else table
+
+    def local(self, columns: Sequence[str]) -> pa.Table | None:
+        table = self._source.local(columns)
+        if table is None or not any(path[0] in columns for path in self._conversions):
+            return table
+        schema = pa.schema([self.schema.field(name) for name in columns])
+        batches = _converted(iter, self._conversions, iter(table.to_batches()))
+        return pa.Table.from_batches([pa.record_batch(batch.columns, schema=schema) for batch in batches], schema)
+
+    def feed(self, columns: Sequence[str]) -> Feed | None:
+        feed = self._source.feed(columns)
+        if feed is None or not self._conversions:
+            return feed
+        return Feed(feed.frame, partial(_converted, feed.decode, self._conversions), feed.is_ordered)
+
+    @cached_property
+    def frame(self) -> DataFrame:
+        return self._in_spark(self._source.frame)
+
+    def extended(self, add: Callable[[DataFrame], DataFrame]) -> DataFrame:
+        if not self._conversions:
+            return add(self.frame)
+        from pyspark.sql.functions import col
+
+        copies = {path[0]: f"given_{uuid.uuid4().hex}" for path in self._conversions}
+        frame = self._source.frame.withColumns({copy: col(quoted(name)) for name, copy in copies.items()})
+        restored = add(self._in_spark(frame)).withColumns({name: col(copy) for name, copy in copies.items()})
+        return restored.drop(*copies.values())
+
+    def _in_spark(self, frame: DataFrame) -> DataFrame:
+        from pyspark.sql.functions import col
+
+        columns: dict[str, Any] = {}
+        for path, conversion in self._conversions.items():
+            top, *inner = path
+            value = conversion.in_spark(col(quoted(*path)))
+            columns[top] = columns.get(top, col(quoted(top))).withField(quoted(*inner), value) if inner else value
+        return frame.withColumns(columns) if columns else frame
+
+
+def _refuse_unknown_columns(request: Request, names: Sequence[str]) -> None:
+    given, known = request.options.null_values, {name.casefold() for name in names}
+    for name in given if isinstance(given, dict) else ():
+        if name.casefold() not in known:
+            raise OptionError(f"null_values names {name!r}, which is not a column. {suggestion(name, names)}")
+
+
+def _within(conversions: Mapping[Path, Conversion], name: str) -> dict[Path, Conversion]:
+    """Those at or under a name, by the rest of their paths."""
+    return {path[1:]: conversion for path, conversion in conversions.items() if path[0] == name}
+
+
+def _converted_field(field: pa.Field, conversions: Mapping[Path, Conversion]) -> pa.Field:
+    if not (inner := _within(conversions, field.name)):
+        return field
+    if () in inner:
+        return field.with_type(inner[()].type)
+    return field.with_type(pa.struct([_converted_field(child, inner) for child in field.type]))
+
+
+def _converted_array(name: str, array: pa.Array, conversions: Mapping[Path, Conversion]) -> pa.Array:
+    if not (inner := _within(conversions, name)):
+        return array
+    if () in inner:
+        return inner[()].in_arrow(array)
+    names = [field.name for field in array.type]
+    children = [_converted_array(*child, inner) for child in zip(names, array.flatten(), strict=True)]
+    return pa.StructArray.from_arrays(children, names, mask=array.is_null())
+
+
+def _converted(
+    decode: Callable[[Batches], Batches], conversions: Mapping[Path, Conversion], batches: Batches
+) -> Batches:
+    for batch in decode(batches):
+        named = zip(batch.schema.names, batch.columns, strict=True)
+        yield pa.record_batch([_converted_array(*column, conversions) for column in named], names=batch.schema.names)

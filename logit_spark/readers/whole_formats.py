@@ -1,0 +1,124 @@
+"""The formats that the driver reads whole, each by one library call: archives, workbooks, SAS, Stata and Feather."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import feather
+
+from logit_spark.errors import DataError, LogitSparkError, OptionError, suggestion
+from logit_spark.readers.csv.table import read_delimited
+from logit_spark.readers.files import File, Files, refuse_too_large
+from logit_spark.readers.pandas_table import read_pandas
+from logit_spark.readers.request import Request
+from logit_spark.readers.tables import Source
+from logit_spark.storage.paths import is_visible
+
+
+def _feather(content: io.BytesIO) -> pd.DataFrame:
+    # As they are, for pandas would round long integers that have nulls among them.
+    table = feather.read_table(content)
+    return table.to_pandas(types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None)
+
+
+FRAME_READERS: dict[str, Callable[[io.BytesIO], pd.DataFrame]] = {
+    "sas": lambda content: pd.read_sas(content, format="sas7bdat"),  # type: ignore[dict-item,return-value]
+    "stata": pd.read_stata,
+    "feather": _feather,
+}
+
+
+@contextmanager
+def _opened(file: File, format: str) -> Iterator[io.BytesIO]:
+    refuse_too_large(file.path, file.size)
+    try:
+        content = io.BytesIO(file.read())
+        if zipfile.is_zipfile(content):  # A workbook is an archive too.
+            refuse_too_large(
+                f"{file.path}, unpacked,", sum(each.file_size for each in zipfile.ZipFile(content).infolist())
+            )
+        content.seek(0)
+        yield content
+    except LogitSparkError:
+        raise
+    except Exception as error:  # Each library has its own kinds of error for a damaged file.
+        raise DataError(f"{file.path} cannot be read as {format}: {error}") from None
+
+
+def read_frame(files: Files, format: str, request: Request) -> Source:
+    """Files that pandas reads. Their columns are matched by name."""
+    frames = []
+    for file in files.all:
+        with _opened(file, format) as content:
+            frames.append(FRAME_READERS[format](content))
+    table = read_pandas(frames[0] if len(frames) == 1 else pd.concat(frames), request)
+    table.note = f"Read {files.name} as {format.upper() if format == 'sas' else format.title()}."
+    return table
+
+
+def unzipped(files: Files, is_table: Callable[[File], bool]) -> Files:
+    """The one table in each archive: a file, or the parts that Spark wrote."""
+    members: list[File] = []
+    for file in files.all:
+        with _opened(file, "a zip archive") as content, zipfile.ZipFile(content) as archive:
+            entries = [each for each in archive.infolist() if each.file_size and is_visible(each.filename)]
+            inside = {each: File(f"{file.uri}/{each.filename}", each.file_size, file.folders) for each in entries}
+            entries = [each for each in entries if is_table(inside[each])] or entries
+            names = [each.filename for each in entries]
+            if len(names) != 1 and not (names and all(name.count("/") < 2 and "part-" in name for name in names)):
+                held = ", ".join(map(repr, names[:5])) or "nothing"
+                raise DataError(f"{file.path} holds {held}, and not one table. Unpack it, and name the file to read.")
+            members += [replace(inside[each], content=archive.read(each)) for each in entries]
+        refuse_too_large(f"{files.name}, unpacked,", sum(member.size for member in members), "Unpack it first.")
+    return replace(files, all=members, on_driver=True, roots=())
+
+
+def read_workbook(files: Files, request: Request) -> Source:
+    """A sheet is read as the CSV file that it would be saved as, so titles, headers and types follow those rules."""
+    sheets = []
+    for file in files.all:
+        with _opened(file, "a workbook") as content:
+            name, rows = _sheet(content, file.path, request.options.sheet)
+        text = io.StringIO()
+        csv.writer(text).writerows([map(_cell, row) for row in rows])
+        content_bytes = text.getvalue().encode()
+        sheets.append(File(file.uri.removesuffix(file.compression), len(content_bytes), file.folders, content_bytes))
+    as_text = replace(request, options=replace(request.options, sep=",", encoding="utf-8"))
+    table = read_delimited(replace(files, all=sheets, on_driver=True, roots=()), as_text)
+    table.note = f"Read the sheet {name!r} of {files.name}:{str(table.note).rpartition('utf-8,')[2]}"
+    return table
+
+
+def _sheet(content: io.BytesIO, path: str, wanted: str | None) -> tuple[str, list[list[Any]]]:
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    book = CalamineWorkbook.from_filelike(content)
+    if wanted is None:
+        shown = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+        filled = [name for name in shown if book.get_sheet_by_name(name, load_merged_cells=False).height]
+        if len(filled) > 1:
+            raise DataError(f"{path} has data in the sheets {', '.join(map(repr, filled))}. Name one with sheet.")
+        wanted = (filled or book.sheet_names)[0]
+    if wanted not in book.sheet_names:
+        raise OptionError(f"{path} has no sheet {wanted!r}. {suggestion(wanted, book.sheet_names)}")
+    sheet = book.get_sheet_by_name(wanted, load_merged_cells=not path.lower().endswith(".ods"))
+    rows = sheet.to_python(skip_empty_area=False)
+    # A cell that is merged down some rows holds for each of them.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return wanted, [row[(sheet.start or (0, 0))[1] :] for row in rows]
+
+
+def _cell(value: Any) -> Any:
+    """A workbook holds every number as a double."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
