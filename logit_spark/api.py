@@ -140,6 +140,8 @@ def load(path: str | PathLike) -> Model:
         return Model.of(loads(read_file(name), name))
     except (FileNotFoundError, NotADirectoryError):
         raise ModelFileError(f"There is no model at {path}: {name} does not exist.") from None
+    except OSError as error:
+        raise ModelFileError(f"{name} cannot be read: {error}") from None
 
 
 def read(data: Any, **reading: Any) -> DataFrame:

@@ -1,9 +1,7 @@
 """The commands. Each checks its options and output, then imports and calls what does the work."""
 
 import json
-import os
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, Literal
 
 import click
@@ -11,7 +9,7 @@ import click
 import logit_spark
 from logit_spark.cli import flags
 from logit_spark.errors import LogitSparkError, OptionError
-from logit_spark.options import LabelOptions, Options, ReadOptions
+from logit_spark.options import LabelOptions, Options, RowOptions
 
 Data = tuple[str, ...]
 Given = dict[str, Any]
@@ -41,7 +39,9 @@ def _check_output(path: str, kind: Literal["file", "folder"] | None, overwrite: 
 
 def _refuse_within(flag: str, path: str, model_folder: str) -> None:
     """A model's folder is replaced whole, and so not at all once it holds another file."""
-    if Path(os.path.abspath(path)).is_relative_to(os.path.abspath(model_folder)):
+    from logit_spark.storage.access import for_output
+
+    if f"{for_output(path).path}/".startswith(f"{for_output(model_folder).path}/"):
         raise OptionError(f"{flag} must be outside the model's folder {model_folder}.")
 
 
@@ -63,13 +63,14 @@ def labels(
     options: Given,
 ) -> None:
     """Add the label as a −1/+1 or 0/1 column."""
-    from logit_spark.storage.writers import write_frame
+    from logit_spark.storage.conforming import Layout
+    from logit_spark.storage.frames import FolderWriter
 
     if not LabelOptions.of(**options).label:
         raise OptionError("Name the label with --label: a column, or a SQL condition.")
-    _check_output(output, "folder", overwrite, data)
+    writer = FolderWriter(output, output_format, Layout("overwrite" if overwrite else "new"), [data])
     frame = logit_spark.labels(data, output_column=output_column, **options)
-    write_frame(frame, output, output_format, overwrite=overwrite, inputs=[data])
+    writer.write(writer.prepared(frame))
     column = frame.columns[-1]
     _show(as_json, f"Wrote {output}, with the column {column}.", {"output": output, "column": column})
 
@@ -111,9 +112,16 @@ def train(data: Data, output: str, overwrite: bool, as_json: bool, warm_start_op
 @_output_format
 @click.option("--output-table", metavar="NAME", help="A catalog table to write, instead of --output")
 @click.option("--prefix", default="", metavar="TEXT", help="Put before margin, probability and prediction")
+@click.option(
+    "--partition-by",
+    multiple=True,
+    metavar="A,B",
+    help="Columns to partition the output by. --overwrite then replaces only the partitions written",
+)
+@click.option("--append", is_flag=True, help="Add to earlier output")
 @flags.overwrite
 @flags.as_json
-@flags.options_of(ReadOptions)
+@flags.options_of(RowOptions)
 def score(
     data: Data,
     model_path: str,
@@ -121,30 +129,34 @@ def score(
     output_format: str,
     output_table: str | None,
     prefix: str,
+    partition_by: tuple[str, ...],
+    append: bool,
     overwrite: bool,
     as_json: bool,
     options: Given,
 ) -> None:
     """Write every row with its margin, probability and prediction."""
-    ReadOptions.of(**options)
+    checked = RowOptions.of(**options)
     if bool(output) == bool(output_table):
         raise OptionError("Give one of --output and --output-table.")
+    if append and overwrite:
+        raise OptionError("Give --append or --overwrite, not both.")
 
-    from logit_spark.scoring.transform import score_counts
-    from logit_spark.storage.writers import write_frame, write_table
+    from logit_spark.scoring.transform import score_counts, transform
+    from logit_spark.storage.conforming import Layout
+    from logit_spark.storage.frames import FolderWriter
+    from logit_spark.storage.tables import TableWriter
 
-    inputs = [data, model_path]
-    if output:
-        _check_output(output, "folder", overwrite, *inputs)
+    layout = Layout("append" if append else "overwrite" if overwrite else "new", flags.items(partition_by))
+    inputs, place = [data, model_path], str(output or output_table)
+    writer = FolderWriter(place, output_format, layout, inputs) if output else TableWriter(place, layout, inputs)
     model = logit_spark.load(model_path)
-    scored = model.transform(data, prefix=prefix, **options)
-    if output:
-        write_frame(scored, output, output_format, overwrite=overwrite, inputs=inputs)
-    else:
-        write_table(scored, str(output_table), overwrite=overwrite, inputs=inputs)
-    counts, place = score_counts(model, scored), output or output_table
+    scored = transform(model, data, checked, prefix, as_text=bool(output) and output_format == "csv")
+    rows = writer.prepared(scored)
+    counts = score_counts(model, scored)  # Before the write, which changes an input that is a view of the output.
+    writer.write(rows)
     text = "{rows:,} rows: {rows_with_missing:,} with missing values, {rows_with_new_levels:,} with new levels."
-    _show(as_json, f"Wrote {place}. It has {text.format(**counts)}", {"output": place, **counts})
+    _show(as_json, f"Wrote {place}. It got {text.format(**counts)}", {"output": place, **counts})
 
 
 @click.command()

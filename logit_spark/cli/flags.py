@@ -2,7 +2,7 @@
 
 import csv
 import tomllib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import Field, fields
 from functools import wraps
 from typing import Any
@@ -40,6 +40,11 @@ def options_of(kind: type[ReadOptions], without: Collection[str] = ()) -> Callab
     return decorate
 
 
+def items(values: Iterable[str]) -> list[str]:
+    """The items of a list flag, which may be repeated, and quotes a comma as CSV does."""
+    return [item for row in csv.reader(values, skipinitialspace=True) for item in row or [""]]
+
+
 def _spelling(option: Field) -> str:
     return option.name.replace("_", "-")
 
@@ -68,17 +73,19 @@ def _take(option: Field, arguments: dict[str, Any]) -> Any:
     if not values:
         return None
     if option.metadata["is_list"]:
-        return [item for row in csv.reader(values, skipinitialspace=True) for item in row or [""]]
+        return items(values)
     if len(values) > 1:
         raise OptionError(f"--{_spelling(option)} is given {len(values)} times. Give it once.")
     return values[0]
 
 
 def _read_config(path: str, offered: Collection[str]) -> dict[str, Any]:
+    from logit_spark.storage.paths import is_uri
     from logit_spark.storage.writers import read_file
 
     try:
-        config = tomllib.loads(read_file(path).decode("utf-8-sig"))
+        # A plain path is the driver's own, since spark-submit's --files puts the file there.
+        config = tomllib.loads(read_file(path if is_uri(path) else f"file:{path}").decode("utf-8-sig"))
     except OSError:
         raise OptionError(f"The config file {path} does not exist, or cannot be opened.") from None
     except ValueError as error:

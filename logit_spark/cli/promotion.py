@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ from logit_spark.api import Model, load
 from logit_spark.errors import DataError, OptionError, OutputError
 from logit_spark.model.file import dumps
 from logit_spark.scoring.results import Evaluation
-from logit_spark.storage.paths import is_uri
+from logit_spark.storage.access import in_full
 from logit_spark.storage.writers import check_output, is_vacant, read_file
 
 _LOWER_IS_BETTER = ("log_loss", "brier")
@@ -62,10 +61,10 @@ def decide(data: Any, candidate: str, serving: str, metric: str, tolerance: floa
         metric=metric,
         tolerance=tolerance,
         rows=evaluation.rows,
-        candidate=_absolute(candidate),
+        candidate=in_full(candidate),
         candidate_value=new_value,
         candidate_fingerprint=_fingerprint(new),
-        serving=_absolute(serving),
+        serving=in_full(serving),
         serving_value=old_value,
         serving_fingerprint=_fingerprint(old) if old else None,
     )
@@ -96,7 +95,7 @@ def carry_out(decision: Decision) -> str:
 
 
 def _in_service(path: str) -> Model | None:
-    # This also puts back a model that a killed promotion had moved aside, which must not pass for a first run.
+    # This also undoes or finishes a promotion that was killed.
     check_output(path, overwrite=True)
     return None if is_vacant(path) else load(path)
 
@@ -122,8 +121,3 @@ def _figure(evaluation: Evaluation, metric: str) -> float:
 
 def _fingerprint(model: Model) -> str:
     return hashlib.sha256(dumps(model)).hexdigest()
-
-
-def _absolute(path: str) -> str:
-    """The promotion may run in another working folder."""
-    return path if is_uri(path) else os.path.abspath(path)

@@ -33,7 +33,7 @@ def export(
     builder.add_outputs(names)
     model = builder.graph.model()
     if path is not None:
-        write_file(path, model.SerializeToString(), overwrite=overwrite)
+        write_file(path, model.SerializeToString(), overwrite=overwrite, is_export=True)
     return model
 
 

@@ -48,7 +48,7 @@ def export(
         raise OptionError(f"There is no dialect {dialect!r}. {suggestion(dialect, _DATE_PARTS)}")
     query = _Query(record, dialect).select(table, prefix)
     if path is not None:
-        write_file(path, query.encode(), overwrite=overwrite)
+        write_file(path, query.encode(), overwrite=overwrite, is_export=True)
     return query
 
 

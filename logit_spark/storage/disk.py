@@ -102,7 +102,10 @@ class DiskStore(WritableStore):
 class MountStore(DiskStore):
     """Databricks' storage, which every machine of a cluster mounts at /Volumes or /dbfs. Objects lie behind it."""
 
-    has_folders = exchanges = False
+    exchanges = False
+
+    def rename_folder(self, source: str, target: str) -> bool:
+        return False
 
     def for_spark(self, path: str) -> str:
         return path if path.startswith("/Volumes/") else "dbfs:" + path.removeprefix("/dbfs")

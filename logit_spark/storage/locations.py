@@ -21,8 +21,8 @@ class Location(NamedTuple):
 
 def locate(path: str) -> Location:
     """The place that Spark would read, by the most direct way that this process has to it."""
-    if mounted := _mounted(path):
-        return Location(MountStore(), mounted)
+    if inner := mounted(path):
+        return Location(MountStore(), inner)
     is_local = path.startswith("file:") or not is_uri(path)
     if is_local and not spark_is_given():
         return Location(DiskStore(), disk_path(path))
@@ -35,7 +35,7 @@ def locate(path: str) -> Location:
     return Location(DiskStore(), disk_path(path)) if qualified.startswith("file:") else Location(hadoop, qualified)
 
 
-def _mounted(path: str) -> str | None:
+def mounted(path: str) -> str | None:
     """The path under Databricks' mounts, where this machine has them. Standard compute has no /dbfs."""
     inner = re.sub(r"^dbfs:/+", "/", path)
     if inner != path and not inner.startswith("/Volumes/"):

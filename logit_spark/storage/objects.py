@@ -48,7 +48,6 @@ class ObjectStore(WritableStore):
         return sorted(Entry(self._uri(info), info.size) for info in found if info.is_file)
 
     def read(self, path: str) -> bytes:
-        # One request, so that the bytes are all of one version of the object.
         with self._system.open_input_file(self._key(path)) as file:
             data = file.read()
         if len(data) != self._system.get_file_info(self._key(path)).size:

@@ -1,116 +1,186 @@
-"""The rules for replacing an output: never an input, never someone else's files, and never in part."""
+"""Replacing an output: never someone else's files, never in part, and never with wider access."""
 
-import glob
 import json
-import os
-import posixpath
 import uuid
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatchcase
-from typing import Any
 
 from logit_spark.errors import OutputError
-from logit_spark.storage.paths import disk_path, is_uri, uri_path, without_braces
-from logit_spark.storage.stores import Kind, Store, swapped
+from logit_spark.storage import journal
+from logit_spark.storage.paths import ancestors, base_name, is_hidden, parent, without_origin
+from logit_spark.storage.store import Store, WritableStore
 
 MODEL_FILES = frozenset({"model.json", "coefficients.csv", "metrics.json", "report.html"})
-_MANIFEST = "_logit_spark"
+MANIFEST = "_logit_spark"
 """Lists the files that we wrote, in any folder but a model's. Readers of tables skip names that start with _."""
 
 
-def write_manifest(store: Store, folder: str) -> None:
-    store.write(f"{folder}/{_MANIFEST}", json.dumps(sorted(store.files(folder))).encode())
+def files_in(store: Store, folder: str) -> set[str]:
+    """The files of an output, relative to it, without what an unfinished write has left."""
+    entries = store.walk(folder)
+    paths = {entry.path for entry in entries} - journal.uncommitted(store, entries)
+    names = (without_origin(path).removeprefix(f"{without_origin(folder)}/") for path in paths)
+    return {name for name in names if not journal.is_working_file(name)}
 
 
-def input_names(inputs: Iterable[Any]) -> Iterator[str]:
-    """The paths and table names among the inputs, which may be DataFrames or lists too."""
-    for item in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
-        if isinstance(item, list | tuple):
-            yield from input_names(item)
-        elif isinstance(item, str | os.PathLike):
-            yield os.fspath(item)
+def refuse_to_replace(place: str) -> OutputError:
+    """The error for an output that is there, and was not to be replaced."""
+    return OutputError(f"{place} exists. Add --overwrite (overwrite=True) to replace it.")
 
 
-class Output:
-    """One place to write. `names` are the files of a model's folder that the new output replaces."""
+@contextmanager
+def as_output_errors(path: object) -> Iterator[None]:
+    """Raise a store's failure in one line."""
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"{path} cannot be written: {error}") from None
+    except Exception as error:
+        cause = str(getattr(error, "java_exception", ""))
+        if not cause.startswith(("java.io.", "java.nio.", "org.apache.hadoop.")):
+            raise
+        raise OutputError(f"{path} cannot be written: {cause.splitlines()[0]}") from None
 
-    def __init__(
-        self,
-        store: Store,
-        place: str,
-        overwrite: bool,
-        inputs: Iterable[Any],
-        kind: Kind = None,
-        names: Collection[str] = MODEL_FILES,
-    ) -> None:
-        self.store, self._overwrite, self._kind, self._names = store, overwrite, kind, names
-        self._place = os.path.realpath(place) if place.startswith("/") else place
-        self._inputs = list(input_names(inputs))
 
-    def _beside(self, role: str) -> str:
-        folder, name = posixpath.split(self._place)
-        return posixpath.join(folder, f".{name}.logit_spark-{role}")
+def put_file(store: WritableStore, path: str, data: bytes, like: str | None = None) -> None:
+    """Write one file so that it appears whole, with the access of the file `like`."""
+    with _private(store, journal.draft_beside(path, _new_run())) as draft:
+        store.write(f"{draft}/new", data)
+        if like and store.has_folders:
+            store.copy_access(like, f"{draft}/new")
+        store.replace(f"{draft}/new", path)
 
-    def check(self) -> None:
-        store, place = self.store, self._place
-        if not store.kind(place) and store.kind(self._beside("previous")):
-            store.move(self._beside("previous"), place)  # An earlier run was killed between its two renames.
-        if (kind := store.kind(place)) is None:
-            return
-        present = store.files(place) if kind == "folder" else []
-        if kind == "folder" and not present and self._kind != "file":
-            return
-        if read := next(filter(self._overlaps, self._inputs), None):
-            raise OutputError(f"Replacing {place} would delete the input {read}. Choose another output.")
-        if self._kind not in (None, kind):
-            raise OutputError(f"{place} is a {kind}, and this output is a {self._kind}. Choose another output.")
-        ours = set(self._names) & MODEL_FILES
-        if _MANIFEST in present:
-            with suppress(ValueError, TypeError):
-                ours = {_MANIFEST, *json.loads(store.read(f"{place}/{_MANIFEST}"))}
-        # Hadoop keeps a checksum beside each file on a local disk.
-        if foreign := sorted(set(present) - ours - {f".{name}.crc" for name in ours}):
-            raise OutputError(
-                f"{place} holds {foreign[0]}, which is not part of this output, so it is not replaced even with "
-                "--overwrite. Choose a new or empty folder."
-            )
-        if not self._overwrite:
-            raise OutputError(f"{place} exists. Add --overwrite (overwrite=True) to replace it.")
 
-    def _overlaps(self, read: str) -> bool:
-        """Whether an input is the output, lies in it or holds it."""
-        place = uri_path(self._place) if is_uri(self._place) else self._place
-        if is_uri(read) and not read.startswith("file:"):
-            # pyarrow counts the bucket as part of the path.
-            paths = [uri_path(read), read.partition("://")[2]]
-        else:
-            matches = [found for each in without_braces(disk_path(read)) for found in glob.glob(each)]
-            paths = [read, *map(os.path.realpath, matches)]
-        parts = place.rstrip("/").split("/")
-        return any(
-            all(a == b or fnmatchcase(a, b) for a, b in zip(parts, path.rstrip("/").split("/"), strict=False))
-            for path in paths
-            if "/" in path and path.startswith("/") == place.startswith("/")
-        )
+class Folder:
+    """An output folder. `unlisted` are the files that are ours there if it has no manifest."""
+
+    def __init__(self, store: WritableStore, place: str, unlisted: Collection[str] = ()) -> None:
+        self._store, self._place, self._unlisted = store, place, unlisted
+
+    def check(self, *, overwrite: bool) -> set[str]:
+        """Refuse to replace the whole folder, unless that is allowed. Returns its files."""
+        journal.recover(self._store, self._place)
+        present = files_in(self._store, self._place)
+        self._require_ours(self._place, present)
+        if present - {MANIFEST} and not overwrite:
+            raise refuse_to_replace(self._place)
+        return present
 
     @contextmanager
-    def draft(self) -> Iterator[str]:
-        """A hidden path to write at, which takes the output's place if all goes well."""
-        self.check()
-        store, place = self.store, self._place
-        draft, previous = self._beside(f"draft-{uuid.uuid4().hex[:8]}"), self._beside("previous")
-        try:
+    def replacing(self, *, overwrite: bool, listed: bool = True) -> Iterator[str]:
+        """A hidden folder to write, which then replaces the whole output."""
+        store, place = self._store, self._place
+        may_exchange = bool(self.check(overwrite=overwrite)) and store.exchanges
+        with self._draft(beside=may_exchange) as draft:
+            yield f"{draft}/new"
+            if listed:
+                self._list(f"{draft}/new", _names(store, f"{draft}/new"))
+            old = self.check(overwrite=overwrite)  # It may have changed during a long write.
+            self._publish(draft, old, present=old, may_exchange=may_exchange)
+
+    @contextmanager
+    def adding(self, *, overwrite: bool, is_partitioned: bool) -> Iterator[str]:
+        """A hidden folder to write, whose files then join those of the same folders, or replace them."""
+        store, place = self._store, self._place
+        with self._draft(beside=False) as draft:
+            yield f"{draft}/new"
+            written = _by_folder(_names(store, f"{draft}/new"))
+            if is_partitioned:  # Runs for different days share no file, not even _SUCCESS.
+                for name in written.pop("", ()):
+                    store.delete(f"{draft}/new/{name}")
+            if written:
+                journal.recover(store, place, [place + leaf for leaf in written])
+            present = files_in(store, place)
+            there, old = _by_folder(present), set()
+            for leaf, names in written.items():
+                before = there.get(leaf, set())
+                if overwrite:
+                    self._require_ours(place + leaf, before)
+                else:
+                    names = names | self._ours(place + leaf, before)
+                    before = before & {MANIFEST, *written[leaf]}
+                self._list(f"{draft}/new{leaf}", names)
+                old |= {f"{leaf}/{name}"[1:] for name in before}
+            self._publish(draft, old, present, may_exchange=False)
+
+    @contextmanager
+    def _draft(self, *, beside: bool) -> Iterator[str]:
+        """Inside the output unless it may take the output's place, since the user may have no right to write above."""
+        store, place = self._store, self._place
+        beside = beside or (store.has_folders and not store.kind(place))
+        with _private(store, (journal.draft_beside if beside else journal.draft_inside)(place, _new_run())) as draft:
             yield draft
-            self.check()  # The place may have changed during a long write.
-            if swapped(store, draft, place):
+
+    def _publish(self, draft: str, old: set[str], present: set[str], *, may_exchange: bool) -> None:
+        store, place, source = self._store, self._place, f"{draft}/new"
+        if store.has_folders and not store.kind(place) and store.rename_folder(source, place):
+            return
+        new = _names(store, source)
+        if store.has_folders:
+            for name, like in models_of_access(new, present).items():
+                store.copy_access(f"{place}/{like}", f"{source}/{name}")
+        if may_exchange and old:
+            for folder in sorted(_folders(new) & _folders(old), reverse=True):
+                store.copy_access(place + folder, source + folder)
+            if store.exchange(source, place):
                 return
-            store.delete(previous)
-            if store.kind(place):
-                store.move(place, previous)
-            store.move(draft, place)
-            store.delete(previous)
-        finally:
-            if not store.kind(place) and store.kind(previous):
-                store.move(previous, place)
+        if new:
+            journal.move_in(store, draft, place, new, old)
+
+    def _list(self, folder: str, names: set[str]) -> None:
+        self._store.write(f"{folder}/{MANIFEST}", json.dumps(sorted(names - {MANIFEST})).encode())
+
+    def _ours(self, folder: str, present: set[str]) -> set[str]:
+        if MANIFEST in present:
+            with suppress(ValueError, TypeError):
+                return {MANIFEST, *json.loads(self._store.read(f"{folder}/{MANIFEST}"))}
+        return set(self._unlisted)
+
+    def _require_ours(self, folder: str, present: set[str]) -> None:
+        ours = self._ours(folder, present)
+        # Hadoop keeps a checksum beside each file on a local disk.
+        if foreign := sorted(present - ours - {f".{name}.crc" for name in ours}):
+            raise OutputError(
+                f"{folder} holds {foreign[0]}, which is not part of this output, so it is not replaced even with "
+                "--overwrite. Choose a new or empty folder."
+            )
+
+
+def models_of_access(new: Collection[str], old: Collection[str]) -> dict[str, str]:
+    """The old file whose access each new one takes: its namesake, else one of its folder, else any."""
+    visible = sorted(name for name in old if not is_hidden(base_name(name)))
+    if not visible:
+        return {}
+    by_folder = {parent(name): name for name in visible}
+    return {name: name if name in old else by_folder.get(parent(name), visible[-1]) for name in new}
+
+
+@contextmanager
+def _private(store: WritableStore, draft: str) -> Iterator[str]:
+    try:
+        if store.has_folders:
+            store.make_private(draft)
+        yield draft
+    finally:
+        with suppress(OSError):  # It is hidden, and no reason to report a finished write as failed.
             store.delete(draft)
+
+
+def _new_run() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+def _names(store: Store, folder: str) -> set[str]:
+    return {entry.path.removeprefix(f"{folder}/") for entry in store.walk(folder)}
+
+
+def _by_folder(names: set[str]) -> dict[str, set[str]]:
+    """The names of the files in each folder. A folder is "" or starts with a slash."""
+    found: dict[str, set[str]] = {}
+    for name in names:
+        found.setdefault(parent(f"/{name}"), set()).add(base_name(name))
+    return found
+
+
+def _folders(names: set[str]) -> set[str]:
+    return {folder for leaf in _by_folder(names) for folder in ancestors(leaf)}

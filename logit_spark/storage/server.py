@@ -97,6 +97,12 @@ class ServerStore(Store):
         half = len(paths) // 2
         return self.existing(paths[:half]) + self.existing(paths[half:])
 
+    def write_part(self, folder: str, data: bytes) -> None:
+        """Write a new folder of one file, which holds these bytes and a line break. It appears whole."""
+        row = spark_session().createDataFrame([(data,)], "data binary")
+        with plain_errors():
+            row.selectExpr("string(data)").repartition(1).write.option("compression", "none").text(folder)
+
     def _entries(self, *patterns: str) -> list[Entry]:
         files = _binary_files(*patterns)
         return [] if files is None else sorted({Entry(*row) for row in files.select("path", "length").collect()})

@@ -59,7 +59,7 @@ class WritableStore(Store):
     """A store whose files this process can write, move and delete. The defaults suit an object store."""
 
     has_folders = False
-    """Whether folders are real: they have permissions, and are renamed in one step."""
+    """Whether folders are real, and they and their files have permissions."""
 
     exchanges = False
     """Whether `exchange` is worth trying."""

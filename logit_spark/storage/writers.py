@@ -1,182 +1,124 @@
-"""Writing files, folders, DataFrames and catalog tables: each is drafted beside its place, then renamed."""
-
-from __future__ import annotations
+"""Reading and writing the files that the driver holds in memory: models, reports, exports and decisions."""
 
 import os
-import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+import time
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
-from logit_spark.engine.session import is_connect, plain_errors, spark_is_given
-from logit_spark.engine.sql import quoted
-from logit_spark.errors import OptionError, OutputError, suggestion
-from logit_spark.storage.outputs import MODEL_FILES, Output, input_names, write_manifest
-from logit_spark.storage.paths import is_uri
-from logit_spark.storage.stores import Kind, Store, hadoop_store, open_store
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+from logit_spark.errors import OutputError
+from logit_spark.storage import versions
+from logit_spark.storage.access import for_driver, for_output
+from logit_spark.storage.inputs import refuse_overlap
+from logit_spark.storage.outputs import MODEL_FILES, Folder, as_output_errors, files_in, put_file, refuse_to_replace
+from logit_spark.storage.store import Kind, Store, WritableStore
 
 PathLike = str | os.PathLike[str]
 
-_FORMATS: dict[str, dict[str, Any]] = {
-    "parquet": {},
-    "csv": {
-        "header": True,
-        "escape": '"',
-        "ignoreLeadingWhiteSpace": False,
-        "ignoreTrailingWhiteSpace": False,
-    },
-    "json": {"ignoreNullFields": False},
-}
-
-
-def is_vacant(path: PathLike) -> bool:
-    """Whether there is nothing at the path, or an empty folder."""
-    with _plain_failures(path):
-        store, place = open_store(os.fspath(path))
-        kind = store.kind(place)
-        return kind is None or (kind == "folder" and not store.files(place))
+_PAUSES = (0.05, 0.1, 0.2, 0.4)
+"""Seconds between the tries of a read. S3A fails one if the object is replaced meanwhile."""
 
 
 def read_file(path: PathLike) -> bytes:
-    store, place = open_store(os.fspath(path))
-    if store.kind(place) != "file":
-        raise FileNotFoundError(os.fspath(path))
-    return store.read(place)
+    """A whole file, even one that is being replaced."""
+    store, place = for_driver(os.fspath(path))
+    for pause in _PAUSES:
+        try:
+            return _read(store, place)
+        except (FileNotFoundError, PermissionError):
+            raise
+        except OSError:
+            time.sleep(pause)
+    return _read(store, place)
+
+
+def is_vacant(path: PathLike) -> bool:
+    """Whether no model is or was there: there is nothing, an empty folder, or what a failed first save left."""
+    with as_output_errors(path):
+        store, place = for_driver(os.fspath(path))
+        kind = store.kind(place)
+        return kind is None or (kind == "folder" and _holds_no_model(files_in(store, place)))
 
 
 def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[Any] = (), kind: Kind = None) -> None:
     """Refuse now, before any work, an output that would be refused later. With no `kind`, either may be there."""
-    with _plain_failures(path):
-        Output(*open_store(os.fspath(path)), overwrite, inputs, kind).check()
+    with as_output_errors(path):
+        store, place = for_output(os.fspath(path))
+        _check(store, place, overwrite, inputs, kind, () if kind == "file" else MODEL_FILES)
 
 
-def write_file(path: PathLike, data: bytes, *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
-    with _plain_failures(path):
-        output = Output(*open_store(os.fspath(path)), overwrite, inputs, kind="file")
-        with output.draft() as draft:
-            output.store.write(draft, data)
+def write_file(
+    path: PathLike, data: bytes, *, overwrite: bool, inputs: Iterable[Any] = (), is_export: bool = False
+) -> None:
+    """Write one file. An export is for other programs, which would not understand a folder of versions."""
+    with as_output_errors(path):
+        store, place = for_output(os.fspath(path))
+        if _check(store, place, overwrite, inputs, "file", ()):
+            _refuse_export(place, is_export)
+            versions.add_versions(store, {place: data})
+        else:
+            assert isinstance(store, WritableStore)
+            put_file(store, place, data, like=place if store.kind(place) else None)
 
 
 def write_folder(path: PathLike, files: Mapping[str, bytes], *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
-    with _plain_failures(path):
-        output = Output(*open_store(os.fspath(path)), overwrite, inputs, kind="folder", names=files.keys())
-        with output.draft() as draft:
-            for name, data in files.items():
-                output.store.write(f"{draft}/{name}", data)
-            if not files.keys() <= MODEL_FILES:
-                write_manifest(output.store, draft)
-
-
-def write_frame(frame: DataFrame, path: PathLike, format: str, *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
-    """Write a folder of Parquet, CSV or JSON Lines files."""
-    if format not in _FORMATS:
-        raise OptionError(f"There is no output format {format!r}. {suggestion(format, _FORMATS)}")
-    path = os.fspath(path)
-    with _plain_failures(path), plain_errors():
-        writer = (_flattened(frame) if format == "csv" else frame).write.format(format).options(**_FORMATS[format])
-        if (shared := _shared_store(frame, path)) is None:
-            # Only the server sees this place. It commits a job's files together, but cannot say whose the old ones are.
-            writer.mode("error").save(path)
+    """Write a folder of files: all of them, or none."""
+    is_export = not files.keys() <= MODEL_FILES
+    with as_output_errors(path):
+        store, place = for_output(os.fspath(path))
+        if _check(store, place, overwrite, inputs, "folder", files.keys()):
+            _refuse_export(place, is_export)
+            versions.add_versions(store, {f"{place}/{name}": data for name, data in files.items()})
             return
-        store, place, prefix = shared
-        output = Output(store, place, overwrite, [*inputs, *frame.inputFiles()], kind="folder", names=())
-        with output.draft() as draft:
-            writer.save(prefix + draft)
-            write_manifest(store, draft)
+        assert isinstance(store, WritableStore)
+        with Folder(store, place, files.keys() & MODEL_FILES).replacing(overwrite=overwrite, listed=is_export) as draft:
+            for name, data in files.items():
+                store.write(f"{draft}/{name}", data)
 
 
-def write_table(frame: DataFrame, name: str, *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
-    """Write a catalog table. Spark's own overwrite would drop the old table before it has the new rows."""
-    spark = frame.sparkSession
-    with plain_errors():
-        if is_there := spark.catalog.tableExists(name):
-            if not overwrite:
-                raise OutputError(f"The table {name} exists. Add --overwrite (overwrite=True) to replace it.")
-            tables = [t for t in input_names(inputs) if "/" not in t and _is_same_table(frame, t, name)]
-            if tables or set(spark.table(name).inputFiles()) & set(frame.inputFiles()):
-                raise OutputError(f"The table {name} is an input, so it is not replaced. Choose another name.")
-        # A suffix goes inside the backticks of a quoted name.
-        stem, tick = name.removesuffix("`"), "`" * name.endswith("`")
-        draft, previous = (f"{stem}_{role}_{uuid.uuid4().hex[:8]}{tick}" for role in ("draft", "previous"))
-        try:
-            frame.write.saveAsTable(draft)
-            if is_there:
-                spark.sql(f"ALTER TABLE {name} RENAME TO {previous}")
-            try:
-                spark.sql(f"ALTER TABLE {draft} RENAME TO {name}")
-            except BaseException:
-                if is_there:
-                    spark.sql(f"ALTER TABLE {previous} RENAME TO {name}")
-                raise
-            spark.sql(f"DROP TABLE IF EXISTS {previous}")
-        finally:
-            spark.sql(f"DROP TABLE IF EXISTS {draft}")
+def _read(store: Store, place: str) -> bytes:
+    match store.kind(place):
+        case "file":
+            return store.read(place)
+        case "folder":
+            return versions.read_latest(store, place)
+    raise FileNotFoundError(place)
 
 
-def _is_same_table(frame: DataFrame, one: str, other: str) -> bool:
-    from pyspark.errors import PySparkException
+def _holds_no_model(present: set[str]) -> bool:
+    return all(versions.file_of(name) not in (None, "model.json") for name in _without_markers(present))
 
-    try:
-        tables = [frame.sparkSession.catalog.getTable(name) for name in (one, other)]
-    except PySparkException:  # The input is a file.
+
+def _without_markers(present: set[str]) -> set[str]:
+    return {name for name in present if not versions.is_marker(name)}
+
+
+def _check(
+    store: Store, place: str, overwrite: bool, inputs: Iterable[Any], kind: Kind, names: Collection[str]
+) -> bool:
+    """Refuse an output that may not be written. Returns whether its files are folders of versions."""
+    is_direct = isinstance(store, WritableStore)
+    found = store.kind(place)
+    present = _without_markers(files_in(store, place)) if found == "folder" else set()
+    owners = {versions.file_of(f"/{name}") for name in present}
+    if found == "folder" and (owners == {""} or (kind == "file" and not is_direct and not present)):
+        found = "file" if present else None
+    if found and kind not in (None, found):
+        raise OutputError(f"{place} is a {found}, and this output is a {kind}. Choose another output.")
+    refuse_overlap(place, inputs, names)
+
+    is_versioned = bool(present) and owners <= {"", *(f"/{name}" for name in names)}
+    if found == "folder" and isinstance(store, WritableStore) and not is_versioned:
+        Folder(store, place, MODEL_FILES.intersection(names)).check(overwrite=overwrite)
         return False
-    return len({(table.catalog, str(table.namespace), table.name.lower()) for table in tables}) == 1
+    is_whole = found == "file" or (bool(present) and ("model.json" not in names or not _holds_no_model(present)))
+    if is_whole and not overwrite:
+        raise refuse_to_replace(place)
+    if (present or found == "file") and not (is_versioned or is_direct):
+        way_out = "Choose a new folder, or run this command with spark-submit."
+        raise versions.out_of_reach(place, "safely replace files that were written another way", way_out)
+    return is_versioned or not is_direct
 
 
-def _flattened(frame: DataFrame) -> DataFrame:
-    """With the types that CSV lacks as JSON or plain text."""
-    from pyspark.sql.functions import base64, col, to_json
-
-    columns = []
-    for field in frame.schema:
-        # Not SQL text, in which Spark would put a variable in the place of a name's ${...}.
-        column, kind = col(quoted(field.name)), field.dataType.typeName()
-        if kind in ("array", "map", "struct"):
-            column = to_json(column)
-        elif kind in ("vectorudt", "void"):
-            column = column.cast("string")
-        elif kind == "binary":
-            column = base64(column)
-        columns.append(column.alias(field.name))
-    return frame.select(columns)
-
-
-def _shared_store(frame: DataFrame, path: str) -> tuple[Store, str, str] | None:
-    """A store where the driver sees what Spark writes, the path in it, and what makes that path Spark's."""
-    if not spark_is_given() and (path.startswith("file:") or not is_uri(path)):
-        return *open_store(path), "file:"
-    if not is_connect(frame.sparkSession):
-        return *hadoop_store(path), ""
-    from pyspark.errors import PySparkException
-
-    try:
-        store, place = open_store(path)
-        is_mounted = not is_uri(path) or path.startswith(("file:", "dbfs:"))
-        prefix = "file:" if is_mounted else path.rstrip("/").removesuffix(place)
-        prefix = "" if place.startswith("/Volumes/") else prefix
-        # The client and the server may each have a disk of their own, so see whether Spark finds a file of ours.
-        probe = f"{place}.probe-{uuid.uuid4().hex}"
-        store.write(probe, b"probe")
-        try:
-            frame.sparkSession.read.text(prefix + probe).schema  # noqa: B018
-        finally:
-            store.delete(probe)
-    except (OSError, OutputError, PySparkException):
-        return None
-    return store, place, prefix
-
-
-@contextmanager
-def _plain_failures(path: PathLike) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise OutputError(f"{os.fspath(path)} cannot be written: {error}") from None
-    except Exception as error:
-        cause = str(getattr(error, "java_exception", ""))
-        if not cause.startswith(("java.io.", "java.nio.", "org.apache.hadoop.")):
-            raise
-        raise OutputError(f"{os.fspath(path)} cannot be written: {cause.splitlines()[0]}") from None
+def _refuse_export(place: str, is_export: bool) -> None:
+    if is_export:
+        raise versions.out_of_reach(place, "write a file by name", "Export to a file: path, and copy it there.")

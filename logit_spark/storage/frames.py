@@ -1,0 +1,150 @@
+"""Writing a DataFrame as a folder of files: new, replaced, appended to, or one partition at a time."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from logit_spark.engine.session import plain_errors
+from logit_spark.errors import OptionError, OutputError, suggestion
+from logit_spark.storage.access import for_rows
+from logit_spark.storage.conforming import Layout, check_partitions, conformed, named, own_name
+from logit_spark.storage.formats import FORMATS, columns_of, flattened
+from logit_spark.storage.inputs import input_names, parts, refuse_overlap
+from logit_spark.storage.outputs import Folder, as_output_errors, files_in, refuse_to_replace
+from logit_spark.storage.paths import base_name, is_visible, parent, table_root
+from logit_spark.storage.store import WritableStore
+from logit_spark.storage.versions import out_of_reach
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, DataFrameWriter
+
+_LOGS = {"_delta_log": "a Delta table", ".hoodie": "a Hudi table", "_spark_metadata": "a stream's output"}
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_USE_TABLE = "Write to it with --output-table, or choose another output."
+_OTHER_FORMAT = "Give the same --output-format, or choose another output."
+_BY_PARTITION = "Choose a new folder, or write partitions with --partition-by, or use --output-table."
+
+
+class FolderWriter:
+    """Making one refuses what can be refused before there are rows, and `prepared` the rest."""
+
+    def __init__(self, path: str | os.PathLike[str], format: str, layout: Layout, inputs: Iterable[Any] = ()) -> None:
+        if format not in FORMATS:
+            raise OptionError(f"There is no output format {format!r}. {suggestion(format, FORMATS)}")
+        self._format, self._mode = format, layout.mode
+        with as_output_errors(path):
+            self._store, self._place = for_rows(os.fspath(path))
+            self._inspect(layout, list(input_names(inputs)))
+
+    def prepared(self, frame: DataFrame) -> DataFrame:
+        """The rows as they will be written."""
+        with as_output_errors(self._place), plain_errors():
+            self._refuse_own_files(frame)
+            check_partitions(frame, self._keys)
+            frame = flattened(frame) if self._format == "csv" else frame
+            columns = self._existing_columns(frame)
+            for key, value in self._own_partition.items():
+                is_in_files = columns is not None and key.lower() in map(str.lower, columns)
+                frame = frame if is_in_files else _without_constant(frame, key, value)
+            if columns is not None:
+                return conformed(frame, columns | dict.fromkeys(self._keys), self._place)
+            return frame
+
+    def write(self, frame: DataFrame) -> None:
+        """Write prepared rows. A failure leaves the earlier ones."""
+        store, place, overwrite = self._store, self._place, self._mode == "overwrite"
+        with as_output_errors(place), plain_errors():
+            if not isinstance(store, WritableStore):
+                self._write_on_server(frame)
+                return
+            folder = Folder(store, place)
+            if self._keys or self._mode == "append":
+                drafting = folder.adding(overwrite=overwrite, is_partitioned=bool(self._keys))
+            else:
+                drafting = folder.replacing(overwrite=overwrite)
+            with drafting as draft:
+                self._writer(frame, self._keys).save(store.for_spark(draft))
+
+    @property
+    def _own_partition(self) -> dict[str, str]:
+        """What the output's own name says of its rows, as `scores/date=D` does."""
+        folders = self._place.removeprefix(table_root(self._place)).split("/")[1:]
+        return {unquote(key): unquote(value) for key, value in (folder.split("=", 1) for folder in folders)}
+
+    def _inspect(self, layout: Layout, inputs: list[str]) -> None:
+        store, place = self._store, self._place
+        if store.kind(place) == "file":
+            raise OutputError(f"{place} is a file, and this output is a folder. Choose another output.")
+        refuse_overlap(place, inputs, [f"part-00000-0-c000.snappy.{self._format}"])
+        root = table_root(place)
+        for log in store.existing([f"{root}/{name}" for name in _LOGS]):
+            raise OutputError(f"{root} is {_LOGS[base_name(log)]}, whose log would not list these files. {_USE_TABLE}")
+
+        files = sorted(filter(is_visible, files_in(store, place)))
+        if files and self._mode == "new":
+            raise refuse_to_replace(place)
+        layouts = {tuple(unquote(folder.partition("=")[0]) for folder in name.split("/")[:-1]) for name in files}
+        is_table = len(layouts) == 1 and all("=" in folder for folder in files[0].split("/")[:-1])
+        self._keys = layout.partitions_in(place, layouts.pop() if is_table else None)
+        if repeated := [key for key in self._own_partition if key.lower() in map(str.lower, self._keys)]:
+            raise OptionError(f"{place} is already one partition of {repeated[0]}. Give --output {root} instead.")
+
+        is_replaced_whole = self._mode != "append" and not self._keys
+        if is_replaced_whole and isinstance(store, WritableStore):
+            Folder(store, place).check(overwrite=self._mode == "overwrite")
+            files = []
+        elif is_replaced_whole and files and not self._own_partition:
+            raise out_of_reach(place, "replace a whole folder safely", _BY_PARTITION)
+        if files and not is_table:
+            raise OutputError(f"{place} holds folders that are not partitions of one table. Choose another output.")
+        if other := next((name for name in files if f".{self._format}" not in base_name(name)), None):
+            raise OutputError(f"{place} holds {other}, which is not {self._format}. {_OTHER_FORMAT}")
+        self._files = files
+
+    def _existing_columns(self, frame: DataFrame) -> dict[str, Any] | None:
+        """Those of the files that the new ones will join."""
+        paths = (self._store.for_spark(f"{self._place}/{name}") for name in reversed(self._files))
+        return next(filter(None, (columns_of(frame.sparkSession, path, self._format) for path in paths)), None)
+
+    def _refuse_own_files(self, frame: DataFrame) -> None:
+        """A table or a view may read the output, though no input names it."""
+        place = parts(self._place)
+        folders = {parent(unquote(file)) for file in frame.inputFiles()} if self._mode == "overwrite" else ()
+        if any(parts(folder)[: len(place)] == place for folder in folders):
+            raise OutputError(f"Writing {self._place} would replace files of the input. Choose another output.")
+
+    def _writer(self, frame: DataFrame, keys: list[str]) -> DataFrameWriter:
+        writer = frame.write.format(self._format).options(**FORMATS[self._format])
+        return writer.partitionBy([own_name(frame, key) or key for key in keys]) if keys else writer
+
+    def _write_on_server(self, frame: DataFrame) -> None:
+        """Spark itself commits a job's files together, and replaces a partition only once the new one is whole."""
+        place, keys = self._place, self._keys
+        if self._mode != "overwrite" or not self._files:
+            self._writer(frame, keys).mode("append").save(place)
+            return
+        if not keys:
+            frame, place, keys = self._as_partition(frame), table_root(place), list(self._own_partition)
+        self._writer(frame, keys).mode("overwrite").option("partitionOverwriteMode", "dynamic").save(place)
+
+    def _as_partition(self, frame: DataFrame) -> DataFrame:
+        """With the columns that make Spark choose the output's own folder under its root."""
+        from pyspark.sql.functions import lit
+
+        is_plain = re.fullmatch(r"(/\w+=[\w.-]+)+", self._place.removeprefix(table_root(self._place)))
+        if not is_plain or any(own_name(frame, key) for key in self._own_partition) or frame.isEmpty():
+            raise out_of_reach(self._place, "replace that folder with these rows safely", _BY_PARTITION)
+        return frame.withColumns({key: lit(value) for key, value in self._own_partition.items()})
+
+
+def _without_constant(frame: DataFrame, key: str, value: str) -> DataFrame:
+    """Drop a column that the folder's name gives for every row. pandas cannot read a table that has it twice."""
+    if (name := own_name(frame, key)) is None:
+        return frame
+    text = named(name).cast("string")
+    is_same = text.isNull() if value == _NO_VALUE else text.eqNullSafe(value)
+    return frame.drop(named(name)) if frame.where(~is_same).isEmpty() else frame
