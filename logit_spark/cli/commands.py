@@ -155,8 +155,8 @@ def score(
     rows = writer.prepared(scored)
     counts = score_counts(model, scored)  # Before the write, which changes an input that is a view of the output.
     writer.write(rows)
-    text = "{rows:,} rows: {rows_with_missing:,} with missing values, {rows_with_new_levels:,} with new levels."
-    _show(as_json, f"Wrote {place}. It got {text.format(**counts)}", {"output": place, **counts})
+    text = "{rows_with_missing:,} with missing values, {rows_with_new_levels:,} with new levels.".format(**counts)
+    _show(as_json, f"Wrote {counts['rows']:,} rows to {place}: {text}", {"output": place, **counts})
 
 
 @click.command()

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import Field, fields
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -85,7 +86,8 @@ def _read_config(path: str, offered: Collection[str]) -> dict[str, Any]:
 
     try:
         # A plain path is the driver's own, since spark-submit's --files puts the file there.
-        config = tomllib.loads(read_file(path if is_uri(path) else f"file:{path}").decode("utf-8-sig"))
+        uri = path if is_uri(path) else Path(path).expanduser().absolute().as_uri()
+        config = tomllib.loads(read_file(uri).decode("utf-8-sig"))
     except OSError:
         raise OptionError(f"The config file {path} does not exist, or cannot be opened.") from None
     except ValueError as error:

@@ -18,7 +18,12 @@ _TIMES = {
     "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
 }
 _JSON = _TIMES | {"ignoreNullFields": "false"}
-_CSV = {"header": True, "escape": '"', "ignoreLeadingWhiteSpace": False, "ignoreTrailingWhiteSpace": False}
+_CSV: dict[str, Any] = {
+    "header": True,
+    "escape": '"',
+    "ignoreLeadingWhiteSpace": False,
+    "ignoreTrailingWhiteSpace": False,
+}
 FORMATS: dict[str, dict[str, Any]] = {"parquet": {}, "csv": _TIMES | _CSV, "json": _JSON}
 
 

@@ -14,7 +14,7 @@ from logit_spark.storage.access import for_rows
 from logit_spark.storage.conforming import Layout, check_partitions, conformed, named, own_name
 from logit_spark.storage.formats import FORMATS, columns_of, flattened
 from logit_spark.storage.inputs import input_names, parts, refuse_overlap
-from logit_spark.storage.outputs import Folder, as_output_errors, files_in, refuse_to_replace
+from logit_spark.storage.outputs import Folder, as_output_errors, files_in, refuse_to_replace, wrong_kind
 from logit_spark.storage.paths import base_name, is_visible, parent, table_root
 from logit_spark.storage.store import WritableStore
 from logit_spark.storage.versions import out_of_reach
@@ -78,7 +78,7 @@ class FolderWriter:
     def _inspect(self, layout: Layout, inputs: list[str]) -> None:
         store, place = self._store, self._place
         if store.kind(place) == "file":
-            raise OutputError(f"{place} is a file, and this output is a folder. Choose another output.")
+            raise wrong_kind(place, "file", "folder")
         refuse_overlap(place, inputs, [f"part-00000-0-c000.snappy.{self._format}"])
         root = table_root(place)
         for log in store.existing([f"{root}/{name}" for name in _LOGS]):

@@ -65,10 +65,14 @@ def recover(store: WritableStore, place: str, folders: Collection[str] = ()) -> 
     """Settle what earlier runs left in an output, or only in some of its folders. Runs for other days go on."""
     prefixes = tuple(f"{folder}/" for folder in folders or [place])
     for journal in _journals(store, place):
+        has_begun = store.existing([f"{journal}/committed", f"{journal}/.old"])
         if plan := _plan(store, journal):
             names = [*plan.added, *plan.replaced, *plan.removed]
             if any(f"{parent(journal)}{plan.output}/{name}".startswith(prefixes) for name in names):
                 _Change(store, journal, plan).settle()
+        elif has_begun:  # Its run died with only this left to do.
+            with suppress(OSError):
+                store.delete(journal)
 
 
 def move_in(store: WritableStore, draft: str, place: str, new: set[str], old: set[str]) -> None:

@@ -28,6 +28,11 @@ def refuse_to_replace(place: str) -> OutputError:
     return OutputError(f"{place} exists. Add --overwrite (overwrite=True) to replace it.")
 
 
+def wrong_kind(place: str, found: str, wanted: str) -> OutputError:
+    """The error for a file in the place of a folder, or the reverse."""
+    return OutputError(f"{place} is a {found}, and this output is a {wanted}. Choose another output.")
+
+
 @contextmanager
 def as_output_errors(path: object) -> Iterator[None]:
     """Raise a store's failure in one line."""
@@ -69,7 +74,7 @@ class Folder:
     @contextmanager
     def replacing(self, *, overwrite: bool, listed: bool = True) -> Iterator[str]:
         """A hidden folder to write, which then replaces the whole output."""
-        store, place = self._store, self._place
+        store = self._store
         may_exchange = bool(self.check(overwrite=overwrite)) and store.exchanges
         with self._draft(beside=may_exchange) as draft:
             yield f"{draft}/new"

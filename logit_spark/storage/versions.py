@@ -7,24 +7,38 @@ numbered versions. The highest is the file.
 import re
 import uuid
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from logit_spark.errors import OutputError
-from logit_spark.storage.outputs import put_file
+from logit_spark.storage.outputs import files_in, put_file
 from logit_spark.storage.server import ServerStore
-from logit_spark.storage.store import Store, WritableStore
+from logit_spark.storage.store import Kind, Store, WritableStore
 
 _VERSION = re.compile(r"/version-(\d{8})-\w+/part-[^/]*$")
+_MARKER = re.compile(r"/version-\d{8}-\w+/[._]")
 
 
-def file_of(path: str) -> str | None:
-    """The file that a path is a version of, if it is one."""
-    version = _VERSION.search(path)
-    return path[: version.start()] if version else None
+class Held(NamedTuple):
+    """The files of a folder, with all the versions of a file as one. A folder of versions holds the file ""."""
+
+    names: set[str]
+    all_versioned: bool
 
 
-def is_marker(path: str) -> bool:
-    """Whether a path is one of the hidden files that Spark leaves in a version's folder."""
-    return re.search(r"(^|/)version-\d{8}-\w+/[._]", path) is not None
+def held_in(store: Store, folder: str) -> Held:
+    """What a folder holds, apart from the hidden files that Spark leaves beside a version."""
+    paths = [f"/{name}" for name in files_in(store, folder) if not _MARKER.search(f"/{name}")]
+    return Held({_VERSION.sub("", path)[1:] for path in paths}, all(map(_VERSION.search, paths)))
+
+
+def kind_of(store: Store, path: str) -> Kind:
+    """What is at a path, where a folder of versions is a file."""
+    if (kind := store.kind(path)) != "folder":
+        return kind
+    names = held_in(store, path).names
+    if not names and not isinstance(store, WritableStore):
+        return None  # Its first version may have failed, and the server cannot remove the folder.
+    return "file" if names == {""} else "folder"
 
 
 def read_latest(store: Store, path: str) -> bytes:
@@ -42,7 +56,6 @@ def add_versions(store: Store, files: Mapping[str, bytes]) -> None:
         # A run that died may have left an empty folder with this number.
         folder = f"{path}/version-{number:08}-{uuid.uuid4().hex[:8]}"
         if isinstance(store, WritableStore):
-            store.write(f"{folder}/_SUCCESS", b"")
             put_file(store, f"{folder}/part-00000", files[path] + b"\n", earlier[-1] if earlier else None)
         else:
             assert isinstance(store, ServerStore)

@@ -9,7 +9,7 @@ from logit_spark.errors import OutputError
 from logit_spark.storage import versions
 from logit_spark.storage.access import for_driver, for_output
 from logit_spark.storage.inputs import refuse_overlap
-from logit_spark.storage.outputs import MODEL_FILES, Folder, as_output_errors, files_in, put_file, refuse_to_replace
+from logit_spark.storage.outputs import MODEL_FILES, Folder, as_output_errors, put_file, refuse_to_replace, wrong_kind
 from logit_spark.storage.store import Kind, Store, WritableStore
 
 PathLike = str | os.PathLike[str]
@@ -35,15 +35,20 @@ def is_vacant(path: PathLike) -> bool:
     """Whether no model is or was there: there is nothing, an empty folder, or what a failed first save left."""
     with as_output_errors(path):
         store, place = for_driver(os.fspath(path))
-        kind = store.kind(place)
-        return kind is None or (kind == "folder" and _holds_no_model(files_in(store, place)))
+        if (kind := store.kind(place)) != "folder":
+            return kind is None
+        held = versions.held_in(store, place)
+        return held.all_versioned and "model.json" not in held.names
 
 
 def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[Any] = (), kind: Kind = None) -> None:
     """Refuse now, before any work, an output that would be refused later. With no `kind`, either may be there."""
     with as_output_errors(path):
         store, place = for_output(os.fspath(path))
-        _check(store, place, overwrite, inputs, kind, () if kind == "file" else MODEL_FILES)
+        if (kind or versions.kind_of(store, place)) == "file":
+            _check_file(store, place, overwrite, inputs)
+        else:
+            _check_folder(store, place, overwrite, inputs, MODEL_FILES)
 
 
 def write_file(
@@ -52,12 +57,10 @@ def write_file(
     """Write one file. An export is for other programs, which would not understand a folder of versions."""
     with as_output_errors(path):
         store, place = for_output(os.fspath(path))
-        if _check(store, place, overwrite, inputs, "file", ()):
-            _refuse_export(place, is_export)
-            versions.add_versions(store, {place: data})
+        if direct := _check_file(store, place, overwrite, inputs):
+            put_file(direct, place, data, like=place if store.kind(place) else None)
         else:
-            assert isinstance(store, WritableStore)
-            put_file(store, place, data, like=place if store.kind(place) else None)
+            _add_versions(store, place, {place: data}, is_export)
 
 
 def write_folder(path: PathLike, files: Mapping[str, bytes], *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
@@ -65,14 +68,13 @@ def write_folder(path: PathLike, files: Mapping[str, bytes], *, overwrite: bool,
     is_export = not files.keys() <= MODEL_FILES
     with as_output_errors(path):
         store, place = for_output(os.fspath(path))
-        if _check(store, place, overwrite, inputs, "folder", files.keys()):
-            _refuse_export(place, is_export)
-            versions.add_versions(store, {f"{place}/{name}": data for name, data in files.items()})
-            return
-        assert isinstance(store, WritableStore)
-        with Folder(store, place, files.keys() & MODEL_FILES).replacing(overwrite=overwrite, listed=is_export) as draft:
-            for name, data in files.items():
-                store.write(f"{draft}/{name}", data)
+        if direct := _check_folder(store, place, overwrite, inputs, files.keys()):
+            folder = Folder(direct, place, MODEL_FILES.intersection(files))
+            with folder.replacing(overwrite=overwrite, listed=is_export) as draft:
+                for name, data in files.items():
+                    direct.write(f"{draft}/{name}", data)
+        else:
+            _add_versions(store, place, {f"{place}/{name}": data for name, data in files.items()}, is_export)
 
 
 def _read(store: Store, place: str) -> bytes:
@@ -84,41 +86,47 @@ def _read(store: Store, place: str) -> bytes:
     raise FileNotFoundError(place)
 
 
-def _holds_no_model(present: set[str]) -> bool:
-    return all(versions.file_of(name) not in (None, "model.json") for name in _without_markers(present))
-
-
-def _without_markers(present: set[str]) -> set[str]:
-    return {name for name in present if not versions.is_marker(name)}
-
-
-def _check(
-    store: Store, place: str, overwrite: bool, inputs: Iterable[Any], kind: Kind, names: Collection[str]
-) -> bool:
-    """Refuse an output that may not be written. Returns whether its files are folders of versions."""
-    is_direct = isinstance(store, WritableStore)
-    found = store.kind(place)
-    present = _without_markers(files_in(store, place)) if found == "folder" else set()
-    owners = {versions.file_of(f"/{name}") for name in present}
-    if found == "folder" and (owners == {""} or (kind == "file" and not is_direct and not present)):
-        found = "file" if present else None
-    if found and kind not in (None, found):
-        raise OutputError(f"{place} is a {found}, and this output is a {kind}. Choose another output.")
-    refuse_overlap(place, inputs, names)
-
-    is_versioned = bool(present) and owners <= {"", *(f"/{name}" for name in names)}
-    if found == "folder" and isinstance(store, WritableStore) and not is_versioned:
-        Folder(store, place, MODEL_FILES.intersection(names)).check(overwrite=overwrite)
-        return False
-    is_whole = found == "file" or (bool(present) and ("model.json" not in names or not _holds_no_model(present)))
-    if is_whole and not overwrite:
+def _check_file(store: Store, place: str, overwrite: bool, inputs: Iterable[Any]) -> WritableStore | None:
+    """Returns the store to write with, or None if the file is to be a folder of versions."""
+    found = versions.kind_of(store, place)
+    if found == "folder":
+        raise wrong_kind(place, found, "file")
+    refuse_overlap(place, inputs, ())
+    if found and not overwrite:
         raise refuse_to_replace(place)
-    if (present or found == "file") and not (is_versioned or is_direct):
-        way_out = "Choose a new folder, or run this command with spark-submit."
-        raise versions.out_of_reach(place, "safely replace files that were written another way", way_out)
-    return is_versioned or not is_direct
+    plain_kind = store.kind(place)
+    if isinstance(store, WritableStore):
+        return None if plain_kind == "folder" else store
+    if plain_kind == "file":
+        raise _written_another_way(place)
+    return None
 
 
-def _refuse_export(place: str, is_export: bool) -> None:
+def _check_folder(
+    store: Store, place: str, overwrite: bool, inputs: Iterable[Any], names: Collection[str]
+) -> WritableStore | None:
+    """Returns the store to write with, or None if the files are to be folders of versions."""
+    if store.kind(place) == "file":
+        raise wrong_kind(place, "file", "folder")
+    refuse_overlap(place, inputs, names)
+    held = versions.held_in(store, place)
+    is_ours = held.all_versioned and held.names <= set(names)
+    if isinstance(store, WritableStore) and not (held.names and is_ours):
+        Folder(store, place, MODEL_FILES.intersection(names)).check(overwrite=overwrite)
+        return store
+    if not is_ours:
+        raise _written_another_way(place)
+    if ("model.json" in held.names or held.names == set(names)) and not overwrite:
+        raise refuse_to_replace(place)
+    return None
+
+
+def _add_versions(store: Store, place: str, files: Mapping[str, bytes], is_export: bool) -> None:
     if is_export:
         raise versions.out_of_reach(place, "write a file by name", "Export to a file: path, and copy it there.")
+    versions.add_versions(store, files)
+
+
+def _written_another_way(place: str) -> OutputError:
+    way_out = "Choose a new or empty folder, or run this with spark-submit."
+    return versions.out_of_reach(place, "safely replace files that were written another way", way_out)

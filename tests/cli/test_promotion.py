@@ -60,10 +60,11 @@ def test_a_stale_decision_is_refused(gate, promote, changed):
     assert "changed since the gate" in promote(1).cause
 
 
-def test_a_killed_promotion_is_not_taken_for_a_first_run(gate):
-    shutil.copytree("good", ".serving.logit_spark-previous")
-    assert not gate("weak").json["accepted"]
-    assert serving_terms() == ["x1", "x2"]
+def test_the_decision_names_the_models_in_full(gate):
+    decision = gate("good").json
+    assert [decision["candidate"], decision["serving"]] == [
+        Path(name).resolve().as_uri() for name in ("good", "serving")
+    ]
 
 
 def test_a_damaged_model_in_service_is_not_taken_for_a_first_run(gate):

@@ -84,14 +84,14 @@ PAUSING = """
 import sys, time
 sys.path.insert(0, {root!r})
 from logit_spark.cli.main import main
-from logit_spark.storage.stores import ArrowStore
+from logit_spark.storage.disk import DiskStore
 
-def write_and_wait(*arguments, write=ArrowStore.write):
+def write_and_wait(*arguments, write=DiskStore.write):
     write(*arguments)
     open("paused", "w").close()
     time.sleep(600)
 
-ArrowStore.write = write_and_wait
+DiskStore.write = write_and_wait
 main()
 """
 

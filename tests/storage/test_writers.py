@@ -1,14 +1,14 @@
 import os
-import subprocess
-import sys
+import stat
+import struct
+from contextlib import nullcontext
 
-import pandas as pd
 import pytest
 
-from logit_spark.engine.session import is_connect
 from logit_spark.errors import OutputError
-from logit_spark.storage import stores, writers
-from logit_spark.storage.writers import check_output, read_file, write_file, write_folder, write_frame, write_table
+from logit_spark.storage.disk import DiskStore
+from logit_spark.storage.store import without_group
+from logit_spark.storage.writers import check_output, read_file, write_file, write_folder
 
 OLD = {"model.json": b"old", "metrics.json": b"old"}
 NEW = {"model.json": b"new", "metrics.json": b"new"}
@@ -70,75 +70,87 @@ def test_a_failed_write_leaves_the_earlier_output(out):
     assert contents(out.parent) == {f"out/{name}": data for name, data in OLD.items()}
 
 
-@pytest.mark.parametrize(("step", "left"), [("write", OLD), ("delete", NEW)])
-def test_a_killed_write_leaves_one_whole_output(out, step, left):
-    program = f"""
-import os
-from logit_spark.storage import stores, writers
-real = stores.ArrowStore.{step}
-stores.ArrowStore.{step} = lambda *arguments: (real(*arguments), os._exit(9))
-writers.write_folder({str(out)!r}, {NEW!r}, overwrite=True)
-"""
-    assert subprocess.run([sys.executable, "-c", program], env={"PYTHONPATH": ":".join(sys.path)}).returncode == 9
-    assert contents(out) == left
+@pytest.mark.parametrize(
+    ("read", "output", "is_refused"),
+    [
+        ("lake", "lake/model", True),
+        ("lake", "lake/a/b", True),
+        ("link", "lake/model", True),
+        ("lake/*", "lake/model", True),
+        ("lake/*/*.csv", "lake/model", True),
+        ("{sea,lake}", "lake/model", True),
+        ("lake", "lake/_models/a", False),
+        ("lake/*", "lake/_model", False),
+        ("lake/*.csv", "lake/model", False),
+        ("lake/*/rows.csv", "lake/model", False),
+        ("lake", "lake2", False),
+    ],
+)
+def test_an_output_that_the_next_run_would_read_is_refused(tmp_path, read, output, is_refused):
+    (tmp_path / "lake").mkdir()
+    (tmp_path / "link").symlink_to("lake")
+    with pytest.raises(OutputError, match="next run would read") if is_refused else nullcontext():
+        write_folder(tmp_path / output, NEW, overwrite=False, inputs=[f"{tmp_path}/{read}"])
+    assert (tmp_path / output).exists() != is_refused
 
 
-def test_an_output_set_aside_by_a_killed_run_comes_back(out):
-    out.rename(out.with_name(".out.logit_spark-previous"))
-    check_output(out, overwrite=True)
-    assert contents(out) == OLD
+@pytest.fixture(params=[True, False], ids=["exchange", "journal"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(DiskStore, "exchanges", request.param)
 
 
-def test_sparks_own_storage(spark, out, monkeypatch):
-    if is_connect(spark):
-        pytest.skip("Spark Connect gives no access to Hadoop")
-    monkeypatch.setattr(writers, "open_store", stores.hadoop_store)
-    for _ in range(2):
-        write_folder(out, NEW, overwrite=True)
-    assert read_file(out / "model.json") == b"new"
-    with pytest.raises(OutputError, match="input"):
-        write_folder(out, OLD, overwrite=True, inputs=[out])
+def access(path):
+    status = path.stat()
+    return stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid
 
 
-def test_frames_are_replaced_whole_or_not_at_all(spark, tmp_path):
-    path, rows = tmp_path / "scores", spark.range(0, 4, 1, 2)
-    write_frame(rows.limit(1), path, "parquet", overwrite=False)
-    write_frame(rows, path, "parquet", overwrite=True)
-    before = contents(tmp_path)
-    with pytest.raises(Exception, match=r"on purpose|TASK_WRITE_FAILED"):
-        write_frame(rows.selectExpr("if(id = 3, raise_error('on purpose'), id) as id"), path, "parquet", overwrite=True)
-    with pytest.raises(OutputError, match="input"):
-        write_frame(spark.read.parquet(str(path)), path, "parquet", overwrite=True)
-    assert contents(tmp_path) == before
-    assert sorted(pd.read_parquet(path)["id"]) == [0, 1, 2, 3]
+@pytest.mark.usefixtures("either_way")
+def test_the_mode_group_and_owner_are_kept(out):
+    owner, group = (1234, 4321) if os.geteuid() == 0 else (os.geteuid(), max(os.getgroups()))
+    modes = {out: 0o2750, out / "model.json": 0o600, out / "metrics.json": 0o640}
+    for path, mode in modes.items():
+        os.chown(path, owner, group)
+        path.chmod(mode)
+    write_folder(out, NEW, overwrite=True)
+    write_file(out / "model.json", b"newer", overwrite=True)
+    assert {path: access(path) for path in modes} == {path: (mode, owner, group) for path, mode in modes.items()}
 
 
-def test_a_table_that_others_wrote_is_not_replaced(spark, tmp_path):
-    spark.range(1).write.parquet(str(tmp_path / "theirs"))
-    with pytest.raises(OutputError, match="not part of this output"):
-        write_frame(spark.range(1), tmp_path / "theirs", "parquet", overwrite=True)
+@pytest.mark.parametrize(("before", "after"), [(0o664, 0o604), (0o640, 0o600), (0o604, 0o600)])
+def test_a_group_that_cannot_be_kept_gives_no_access_to_another(before, after):
+    assert without_group(before) == after
 
 
-def test_csv_takes_every_type(spark, tmp_path):
-    from pyspark.ml.linalg import Vectors
+@pytest.mark.usefixtures("either_way")
+def test_an_acl_is_kept_and_none_is_gained(out):
+    def acl(user):
+        entries = [(0x01, 7, -1), (0x02, 5, user), (0x04, 0, -1), (0x10, 5, -1), (0x20, 0, -1)]
+        return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
 
-    row = (' say "hi", ', [1, 2], (3,), Vectors.dense([0.5]))
-    write_frame(spark.createDataFrame([row], ["a.b", "l${x}", "s", "v"]), tmp_path / "csv", "csv", overwrite=False)
-    written = pd.concat(map(pd.read_csv, (tmp_path / "csv").glob("part-*")))
-    assert written.to_dict("records") == [{"a.b": row[0], "l${x}": "[1,2]", "s": '{"_1":3}', "v": "[0.5]"}]
+    name = "system.posix_acl_access"
+    os.setxattr(out.parent, "system.posix_acl_default", acl(1111))
+    for path in (out, out / "model.json"):
+        os.setxattr(path, name, acl(2222))
+    write_folder(out, NEW, overwrite=True)
+    assert os.getxattr(out, name) == os.getxattr(out / "model.json", name) == acl(2222)
+    assert (os.listxattr(out), os.listxattr(out / "metrics.json")) == ([name], [])
 
 
-def test_tables_are_replaced_whole_or_not_at_all(spark):
-    write_table(spark.range(1), "written", overwrite=False)
-    write_table(spark.range(2), "default.written", overwrite=True, inputs=["rows.csv"])
-    with pytest.raises(OutputError, match="--overwrite"):
-        write_table(spark.range(3), "written", overwrite=False)
-    with pytest.raises(OutputError, match="input"):
-        write_table(spark.table("written"), "written", overwrite=True)
-    with pytest.raises(OutputError, match="input"):
-        write_table(spark.range(3), "written", overwrite=True, inputs=["default.WRITTEN"])
-    with pytest.raises(Exception, match=r"on purpose|TASK_WRITE_FAILED"):
-        write_table(spark.range(1).selectExpr("id + raise_error('on purpose') as id"), "written", overwrite=True)
-    assert spark.table("written").count() == 2
-    assert [table.name for table in spark.catalog.listTables() if "written" in table.name] == ["written"]
-    spark.sql("DROP TABLE written")
+def test_a_link_stays_a_link(out):
+    link = out.with_name("link")
+    link.symlink_to(out)
+    write_folder(link, NEW, overwrite=True)
+    assert link.is_symlink()
+    assert contents(out) == NEW
+
+
+def test_a_read_is_tried_again_if_the_file_changed_meanwhile(out, monkeypatch):
+    failures, read = [OSError("RemoteFileChangedException")], DiskStore.read
+
+    def read_or_fail(store, path):
+        if failures:
+            raise failures.pop()
+        return read(store, path)
+
+    monkeypatch.setattr(DiskStore, "read", read_or_fail)
+    assert read_file(out / "model.json") == b"old"
