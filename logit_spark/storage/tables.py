@@ -61,8 +61,7 @@ class TableWriter:
         """Write prepared rows. A failure to compute them leaves the earlier ones."""
         with as_output_errors(self._place), plain_errors():
             if not self._exists:
-                keys = [own_name(frame, key) or key for key in self._keys]
-                frame.write.saveAsTable(self._name, partitionBy=keys or None)
+                self._create(frame)
             elif self._provider in _TRANSACTIONAL:
                 self._write_by_catalog(frame)
             elif self._provider in _PLAIN_FILES:
@@ -74,6 +73,16 @@ class TableWriter:
     @property
     def _provider(self) -> str:
         return self._details.get("Provider", "").lower()
+
+    def _create(self, frame: DataFrame) -> None:
+        catalog, keys = self._spark.catalog, [own_name(frame, key) or key for key in self._keys]
+        first = self._name.partition(".")[0].strip("`") if "." in self._name else None
+        named_catalog = next((each.name for each in catalog.listCatalogs() if each.name == first), None)
+        if (named_catalog or catalog.currentCatalog()) == "spark_catalog":
+            frame.write.saveAsTable(self._name, partitionBy=keys or None)
+        else:  # Such a catalog has a format of its own, and saveAsTable would ask it for Parquet.
+            writer = frame.writeTo(self._name)
+            (writer.partitionedBy(*map(named, keys)) if keys else writer).create()
 
     def _write_by_catalog(self, frame: DataFrame) -> None:
         from pyspark.sql.functions import lit

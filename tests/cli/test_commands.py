@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import duckdb
@@ -149,3 +150,36 @@ def test_the_wheel_task_returns_none_or_raises(run):
 def test_an_output_of_the_wrong_kind_is_refused_before_the_data_is_read(run, command, output, message):
     Path("empty").mkdir()
     assert message in run(f"{command} absent.csv --output {output} --overwrite", 1).cause
+
+
+@pytest.mark.core
+def test_score_replaces_one_day_and_appends(run, spark, t, tmp_path):
+    logit_spark.fit(t, "y").save("model")
+    t.assign(day=np.resize(["a", "b"], len(t))).to_parquet("days.parquet")
+    score = f"score {tmp_path}/days.parquet --model model --output {tmp_path}/scores --partition-by day --json"
+    assert run(score).json["rows"] == 400
+    replaced = run(f"{score} --overwrite --where \"day = 'b' and x1 > 0\"").json["rows"]
+    assert replaced == (t.x1[1::2] > 0).sum()
+    assert run(f"{score} --append --where \"day = 'a'\"").json["rows"] == 200
+    assert pd.read_parquet("scores").day.value_counts().to_dict() == {"a": 400, "b": replaced}
+    assert "not both" in run(f"{score} --append --overwrite", 1).cause
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train lake --label y --output lake/model",
+        "labels lake --label y --output lake/labelled",
+        "score lake --model model --output lake/scores",
+        "score 'lake/*/*.parquet' --model model --output lake/scores",
+        "score lake --model model --output model/scores",
+        "evaluate lake --model model --output lake/evaluation",
+        "export --model model --to sql --output model/model.sql",
+        "gate lake --candidate model --serving serving --output lake/decision.json",
+    ],
+)
+def test_an_output_within_an_input_is_refused(run, tmp_path, line):
+    Path("lake").mkdir()
+    in_full = re.sub(r"\b(lake|(?<=[ ])model)\b", rf"{tmp_path}/\1", line)
+    assert "next run would read" in run(in_full, 1).cause
+    assert sorted(path.name for path in Path().rglob("*")) == ["lake", "t.csv"]

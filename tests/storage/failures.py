@@ -11,9 +11,8 @@ from unittest.mock import patch
 import logit_spark
 from logit_spark.cli.promotion import carry_out, decide
 from logit_spark.errors import LogitSparkError
-from logit_spark.model.file import dumps
 from logit_spark.storage.access import for_output
-from logit_spark.storage.journal import recover
+from logit_spark.storage.journal import draft_inside, recover
 from logit_spark.storage.outputs import Folder, as_output_errors, files_in
 from logit_spark.storage.paths import is_visible
 from logit_spark.storage.writers import is_vacant, read_file, write_folder
@@ -82,7 +81,7 @@ class Promotion(Save):
     def __init__(self, path, table):
         super().__init__(path)
         model = logit_spark.fit(table, "y")
-        self.models = [model, replace(model, estimates=model.estimates * 0.5)]
+        self.models = [replace(model, estimates=model.estimates * scale, assessment={}) for scale in (1, 0.5)]
         self.decisions = []
         for number in (0, 1):
             self.models[number].save(f"{path}-{number}")
@@ -92,10 +91,11 @@ class Promotion(Save):
             carry_out(self.decisions[0])
 
     def write(self, generation):
-        carry_out(self.decisions[generation % 2])
+        with patch("logit_spark.report.folder.report_html", return_value=""):  # It is slow to draw.
+            carry_out(self.decisions[generation % 2])
 
     def seen(self):
-        return list(map(dumps, self.models)).index(dumps(logit_spark.load(self.path)))
+        return [model.estimates[0, 1] for model in self.models].index(logit_spark.load(self.path).estimates[0, 1])
 
     def after(self, seen, generation):
         return generation % 2
@@ -146,7 +146,10 @@ class Partitions(Scores):
 def fail_each_operation(scenario, manner, operations=OPERATIONS, check_access=lambda: None):
     """Gives the number of operations. The scenario has written its generation 0."""
     for step in range(MOST_OPERATIONS):
-        recover(scenario.store, scenario.place)  # So that every run has the same operations.
+        # So that every run has the same operations.
+        recover(scenario.store, scenario.place)
+        for draft in scenario.store.glob(draft_inside(scenario.place, "*")):
+            scenario.store.delete(draft)
         earlier, files = scenario.seen(), scenario.on_store() if manner != "from then on" else None
         wanted, is_done = scenario.after(earlier, step + 1), False
         with failing(type(scenario.store), operations, step, manner) as state, suppress(LogitSparkError):

@@ -22,11 +22,15 @@ def restricted(folder):
     for path in [folder, *folder.rglob("*")]:
         path.chmod(0o750 if path.is_dir() else 0o600)
 
+    def readable(path):
+        if path.stat().st_mode & 0o077 == 0:
+            return set()
+        return set().union(*map(readable, path.iterdir())) if path.is_dir() else {path.name}
+
     def check():
         assert folder.stat().st_mode & 0o777 == 0o750
-        for path in folder.parent.rglob("*"):
-            is_private = any(each.stat().st_mode & 0o077 == 0 for each in [path, *path.parents[: -len(folder.parts)]])
-            assert is_private or path.is_dir() or path.name in ("plan", "committed") or "out-" in str(path), path
+        for path in [folder, *folder.parent.glob(".*")]:
+            assert readable(path) <= {"plan", "committed"}
 
     return check
 
@@ -41,9 +45,8 @@ def test_the_earlier_output_stays_whole_and_private(tmp_path, kind, manner):
 
 
 @pytest.mark.usefixtures("either_way")
-@pytest.mark.parametrize("manner", MANNERS)
-def test_a_promotion(tmp_path, t, manner, monkeypatch):
-    monkeypatch.setattr("logit_spark.report.folder.report_html", lambda *arguments: "")  # It is slow to draw.
+@pytest.mark.parametrize("manner", [*(pytest.param(each, marks=pytest.mark.slow) for each in MANNERS[:2]), MANNERS[2]])
+def test_a_promotion(tmp_path, t, manner):
     scenario = Promotion(str(tmp_path / "out"), t)
     assert failures.fail_each_operation(scenario, manner, check_access=restricted(tmp_path / "out")) > 10
 
