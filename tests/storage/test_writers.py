@@ -77,7 +77,7 @@ def test_a_failed_write_leaves_the_earlier_output(out):
         ("lake", "lake/a/b", True),
         ("link", "lake/model", True),
         ("lake/*", "lake/model", True),
-        ("lake/*/*.csv", "lake/model", True),
+        ("lake/*/*.json", "lake/model", True),
         ("{sea,lake}", "lake/model", True),
         ("lake", "lake/_models/a", False),
         ("lake/*", "lake/_model", False),
