@@ -22,6 +22,10 @@ _PREFIX = "logit_spark-"
 _ANY_TOKEN = "[0-9a-f]" * 32  # The temporary folder may hold a user's logit_spark-1.0 too.
 _ALIGNMENT = 64
 _EXPIRY_SECONDS = 24 * 3600
+_FREE_SHARE = 0.2
+"""At 90% use of a disk, before any write fails, YARN fails the node and Kubernetes evicts the pod."""
+MANAGER_VARIABLES = ("NM_HOST", "KUBERNETES_SERVICE_HOST")
+"""Set in the containers of YARN and of Kubernetes."""
 
 
 class FileGoneError(Exception):
@@ -50,26 +54,45 @@ class StagedFile:
             raise FileGoneError from error
 
 
-class StagingWriter:
-    """Writes blocks for as long as the disk takes them. With no token, or once it fails, it writes nothing."""
+@dataclass(frozen=True)
+class Staging:
+    """Where a fit may stage its rows."""
 
-    def __init__(self, token: str | None, slot: int) -> None:
+    token: str
+    is_local: bool
+    """Spark runs on one machine, such as a laptop, whose disk may always be nearly full."""
+
+    def has_room(self, folder: Path, file_bytes: int, more_bytes: int) -> bool:
+        """Whether a file there may grow by so much."""
+        disk = shutil.disk_usage(folder)
+        is_policed = not self.is_local or any(name in os.environ for name in MANAGER_VARIABLES)
+        must_stay_free = _FREE_SHARE * disk.total if is_policed else file_bytes + more_bytes
+        return disk.free - more_bytes >= must_stay_free
+
+
+class StagingWriter:
+    """Writes blocks for as long as the disk has room. With no `staging`, or once it fails, it writes nothing."""
+
+    def __init__(self, staging: Staging | None, slot: int) -> None:
+        self._staging = staging
         self._file: IO[bytes] | None = None
-        if token:
+        if staging:
             with suppress(OSError):
                 roots = _local_folders()
                 _remove_expired(roots)
-                folder = roots[slot % len(roots)] / f"{_PREFIX}{token}"
+                folder = roots[slot % len(roots)] / f"{_PREFIX}{staging.token}"
                 folder.mkdir(mode=0o700, exist_ok=True)
                 self._file = open(folder / f"{slot}-{uuid.uuid4().hex}", "xb")  # noqa: SIM115
 
     def write(self, rows: Rows) -> None:
-        if self._file:
-            try:
+        if not (self._staging and self._file):
+            return
+        with suppress(OSError):
+            if self._staging.has_room(Path(self._file.name).parent, self._file.tell(), rows.nbytes):
                 _write_block(rows, self._file)
                 self._file.flush()
-            except OSError:
-                self.discard()
+                return
+        self.discard()
 
     def discard(self) -> None:
         if self._file:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 import shutil
 import time
@@ -15,6 +16,8 @@ from typing import TYPE_CHECKING
 
 from logit_spark.engine import tree, wire, worker
 from logit_spark.engine.engines import Engine
+from logit_spark.engine.files import Staging
+from logit_spark.engine.progress import Progress
 from logit_spark.engine.session import is_connect, named_job, plain_errors, setting, task_slots
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.worker import Allowance, Handle, Operation, Source
@@ -28,14 +31,13 @@ log = logging.getLogger("logit_spark")
 
 _MOST_RESTAGINGS = 2
 _WAITS_FOR_EXECUTOR = (0, 0.5, 1, 2)
+"""Seconds before each new try, counted from the last one in which some task found its file."""
 
 
 class SparkEngine(Engine):
     """Moves the rows to Python once, if it may; and makes sure that every pass sees the same rows."""
 
     def __init__(self, frame: DataFrame, source: Source, depth: int | None = None) -> None:
-        from tqdm.auto import tqdm  # Executors import this module too, and may not have tqdm.
-
         self._frame, self._source, self._depth = frame, source, depth
         self._spark = frame.sparkSession
         # It names the fit's folders, and keeps Spark from sharing cached handles between two identical fits.
@@ -45,13 +47,13 @@ class SparkEngine(Engine):
         self._handle_rows: DataFrame
         self._fingerprint: tuple[int, int] | None = None
         self._restagings = 0
-        self._progress = tqdm(desc="logit_spark", unit=" passes", delay=3, leave=False)
+        self._progress = Progress()
 
     def start(self, first: Operation, allowance: Allowance) -> Sums:
         """The first pass: stage the rows, and run `first` over them on the way."""
         with self._job("reading the table"):
-            encrypted = str(setting(self._spark, "spark.io.encryption.enabled")).strip().lower() == "true"
-            results = None if encrypted else _persisted(self._staging(first, self._token, allowance))
+            staging = Staging(self._token, is_local=str(setting(self._spark, "spark.master")).startswith("local"))
+            results = _persisted(self._staging(first, staging, allowance)) if _allows_plain_files(self._spark) else None
             self._staged, self.mode = results, "streamed" if results is None else "staged"
             if results is None:
                 results = self._staging(first, None, allowance)
@@ -67,7 +69,7 @@ class SparkEngine(Engine):
         self._check(sums)
         self._handle_rows = results.where("handle is not null").select("slot", "handle")
         if self._staged is not None and not all(handle.file for handle in self._handles):
-            log.warning("An executor's local disk did not take the staged rows, so each pass reads the source.")
+            log.warning("An executor's local disk has too little room to stage rows, so each pass reads the source.")
             self._unstage()
         return sums
 
@@ -96,11 +98,10 @@ class SparkEngine(Engine):
     def _count(self, name: str) -> None:
         self.passes += 1
         log.info("Pass %d: %s", self.passes, name)
-        self._progress.set_postfix_str(name, refresh=False)
-        self._progress.update()
+        self._progress.step(name)
 
-    def _staging(self, first: Operation, token: str | None, allowance: Allowance) -> DataFrame:
-        stage = on_workers(partial(self._source.stage, first, token, allowance))
+    def _staging(self, first: Operation, staging: Staging | None, allowance: Allowance) -> DataFrame:
+        stage = on_workers(partial(self._source.stage, first, staging, allowance))
         return self._frame.mapInArrow(stage, worker.STAGED_SCHEMA)
 
     def _total_of_first(self, results: DataFrame) -> Sums:
@@ -113,12 +114,15 @@ class SparkEngine(Engine):
     def _read_staged(self, operation: Operation, size: int, held_out: bool) -> Sums | None:
         """None if the staged rows are no longer all there."""
         read, sums = on_workers(partial(worker.read_staged, operation, held_out)), Sums()
-        handles = self._handle_rows
-        for wait in (*_WAITS_FOR_EXECUTOR, None):
+        handles, waits, outstanding = self._handle_rows, iter(_WAITS_FOR_EXECUTOR), math.inf
+        while True:
             pieces = handles.mapInPandas(read, tree.SCHEMA)
             merge(sums, tree.total(pieces, self.partitions, size, self._depth))
             _raise_errors(sums)
-            away = sums.pop("away", None)
+            away = sums.pop("away", [])
+            if len(away) < outstanding:
+                waits, outstanding = iter(_WAITS_FOR_EXECUTOR), len(away)
+            wait = next(waits, None)
             if not away or "lost" in sums or wait is None:
                 break
             # Spark ran these tasks off their executors, which were busy. The files are most likely still there.
@@ -183,6 +187,15 @@ def _cancelled_if_interrupted(spark: SparkSession) -> Iterator[None]:
         raise
     finally:
         context.removeJobTag(tag)
+
+
+def _allows_plain_files(spark: SparkSession) -> bool:
+    """Staged files are not encrypted, so Spark must say that its own need not be."""
+    try:
+        return str(spark.conf.get("spark.io.encryption.enabled", "false")).strip().lower() == "false"
+    except Exception:  # Each platform refuses with its own kind of error.
+        log.info("This Spark does not say whether it encrypts its local files, so each pass reads the source.")
+        return False
 
 
 def _persisted(frame: DataFrame) -> DataFrame | None:

@@ -6,12 +6,15 @@ This works alike on classic Spark, Spark Connect and serverless compute, and cha
 import json
 import zlib
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from typing import Any
 
+import pyarrow as pa
+
 from logit_spark.engine import wire
+from logit_spark.engine.limits import fits_in_plan, require_room_in_plan
 
 _DRIVER_ONLY = {"cli", "export", "ml", "report", "__pycache__"}
 
@@ -29,9 +32,22 @@ def _archive() -> bytes:
     return zlib.compress(json.dumps(dict(_sources(files("logit_spark"), "logit_spark"))).encode(), 1)
 
 
+def _payload(function: Callable[[Any], Any]) -> bytes:
+    """The function, pickled. A model too wide for a plan is compressed, since most of its terms are often 0."""
+    payload = wire.dumps(function)
+    if not fits_in_plan(len(payload)):
+        payload = wire.dumps(partial(_run_compressed, pa.compress(payload, "zstd", asbytes=True), len(payload)))
+        require_room_in_plan(len(payload))
+    return payload
+
+
+def _run_compressed(compressed: bytes, size: int, batches: Any) -> Any:
+    return wire.loads(pa.decompress(compressed, size, "zstd"))(batches)
+
+
 def on_workers(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Wrap a picklable function of an iterator of batches for `mapInArrow`, `mapInPandas` or a pandas UDF."""
-    archive, payload = _archive(), wire.dumps(function)
+    archive, payload = _archive(), _payload(function)
 
     # Spark pickles a nested function by value. It must use no name from this module.
     def run(batches):  # type: ignore[no-untyped-def]

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from logit_spark.engine import wire
-from logit_spark.engine.session import setting
+from logit_spark.engine.limits import result_limit
 from logit_spark.engine.shipping import on_workers
 from logit_spark.kernels.sums import Sums, merge
 
@@ -32,7 +32,6 @@ _DRIVER_BYTES = 32 << 20
 _TASK_BYTES = 64 << 20
 _TRIFLING_BYTES = 1 << 20
 _MOST_FAN_IN = 32
-_UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
 class Piece(NamedTuple):
@@ -86,7 +85,7 @@ def total(pieces: DataFrame, partitions: int, size: int, depth: int | None = Non
         ordered = grouped.sortWithinPartitions("shard", "slot", "part")
         pieces, partitions = ordered.mapInArrow(on_workers(partial(_merge_level, fan_in)), SCHEMA), groups
 
-    if partitions * size < _TRIFLING_BYTES or partitions * size < _result_limit(pieces):
+    if partitions * size < _TRIFLING_BYTES or partitions * size < result_limit(pieces.sparkSession):
         collected: Iterable = _collect(pieces, partitions * size)
     else:  # One job for every few parts.
         jobs = math.ceil(partitions * size / (2 * _PART_BYTES))
@@ -134,10 +133,3 @@ def _parts(shard: str, slot: int, sums: Sums) -> Iterator[Piece]:
 
 def _is_long(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == 1 and len(value) > _SHARD_LENGTH
-
-
-def _result_limit(frame: DataFrame) -> float:
-    """How much one job may send the driver, with room to spare."""
-    limit = (setting(frame.sparkSession, "spark.driver.maxResultSize") or "1g").lower().removesuffix("b")
-    size = float(limit.rstrip("kmgt")) * _UNITS.get(limit[-1], 1)
-    return 0.8 * size if size else math.inf  # To Spark, 0 is no limit.

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from logit_spark.engine import tree, wire
-from logit_spark.engine.files import FileGoneError, StagedFile, StagingWriter, remove_staged
+from logit_spark.engine.files import FileGoneError, StagedFile, Staging, StagingWriter, remove_staged
 from logit_spark.engine.table import Batches
 from logit_spark.errors import LogitSparkError
 from logit_spark.features.reader import Reader
@@ -79,10 +79,10 @@ class Source:
     decode: Callable[[Batches], Batches]
     reader: Reader
 
-    def stage(self, first: Operation, token: str | None, allowance: Allowance, batches: Batches) -> Batches:
+    def stage(self, first: Operation, staging: Staging | None, allowance: Allowance, batches: Batches) -> Batches:
         """Write the partition's blocks while `first` reads them. Yields its result, then the handle."""
         slot, account = _slot(), Counter[object]()
-        writer, attached = StagingWriter(token, slot), list[Rows]()
+        writer, attached = StagingWriter(staging, slot), list[Rows]()
         totals = Counter[str]()
 
         def written() -> Iterator[Rows]:
@@ -106,7 +106,7 @@ class Source:
 
         pieces = list(tree.pieces_of(sums, slot))
         size = sum(piece.size for piece in pieces)
-        is_small = size <= allowance.result_bytes(slot, bool(token)) and not any(piece.shard for piece in pieces)
+        is_small = size <= allowance.result_bytes(slot, bool(staging)) and not any(piece.shard for piece in pieces)
         for piece in pieces:
             yield _with_handle(piece._replace(shard=ATTACHED) if is_small else piece, None)
         handle = Handle(slot, writer.finish(), size, is_small)

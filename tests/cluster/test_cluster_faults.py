@@ -1,6 +1,7 @@
 """Faults in mid-fit, on a standalone cluster whose workers have private disks and lack the package."""
 
 import os
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -137,25 +138,25 @@ def test_a_damaged_staged_file(on_driver, damage):
     on_driver(damaged_file, damage)
 
 
-def full_disk(on):
+def filled_disk(on, share):
     filler = on.workers[0].disk / "filler"
 
     def fill():
-        with pytest.raises(OSError, match="No space left"):
-            filler.write_bytes(bytes(64 << 20))
+        disk = shutil.disk_usage(filler.parent)
+        filler.write_bytes(bytes(disk.free - round((1 - share) * disk.total)))
 
-    # With no shuffle, since Spark itself could not write one.
+    # With no shuffle, since Spark itself could not write one to a full disk.
     frame = on.spark.createDataFrame(on.spark.sparkContext.parallelize(customers().to_dict("records"), 2))
     try:
         mode, log = fit_despite({1: fill}, frame)
     finally:
         filler.unlink(missing_ok=True)
-    assert mode == "streamed"
-    assert any("local disk did not take" in message for message in log)
+    return mode, "too little room" in str(log)
 
 
-def test_a_full_local_disk(on_driver):
-    on_driver(full_disk)
+@pytest.mark.parametrize(("share", "mode"), [(0.75, "staged"), (0.81, "streamed"), (1, "streamed")])
+def test_a_local_disk_is_not_filled_past_four_fifths(on_driver, share, mode):
+    assert on_driver(filled_disk, share) == (mode, mode == "streamed")
 
 
 def failed_task(on):

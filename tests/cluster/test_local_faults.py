@@ -3,6 +3,8 @@
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from mishaps import DISTRIBUTED, RESTAGING, assert_right, customers, fit_despite, session_state, watching
@@ -10,7 +12,8 @@ from pyspark.sql.functions import udf
 from standalone import Driver
 
 import logit_spark
-from logit_spark.engine.files import StagingWriter
+from logit_spark.engine import tree
+from logit_spark.engine.files import Staging, StagingWriter
 from logit_spark.engine.session import is_connect
 from logit_spark.errors import DataChangedError, OptionError
 
@@ -52,6 +55,59 @@ def test_a_fit_that_ends_does_not_disturb_an_identical_one(frame, staged):
     assert (mode, log.count(RESTAGING)) == ("staged", 0)
 
 
+@pytest.mark.slow
+def test_a_pass_goes_on_while_some_tasks_find_their_files(frame, staged, monkeypatch):
+    total, outstanding = tree.total, list(range(7))
+
+    def one_task_a_round(pieces, *layout):
+        """As on a cluster that runs the other tasks on the wrong executor."""
+        if not outstanding:
+            return total(pieces, *layout)
+        return total(pieces.where(f"slot = {outstanding.pop()}"), *layout) | {"away": outstanding.copy()}
+
+    with watching({2: lambda: monkeypatch.setattr(tree, "total", one_task_a_round)}) as log:
+        model = logit_spark.fit(frame, label="y", num_partitions=7, sample_rows=1000, tol=1e-16)
+    assert_right(model)
+    assert (str(log).count("ran away"), log.count(RESTAGING)) == (6, 0)
+
+
+@pytest.mark.core
+def test_a_spark_that_hides_whether_it_encrypts_streams(spark, frame, staged, monkeypatch):
+    read = type(spark.conf).get
+
+    def get(conf, key, *default):
+        if key == "spark.io.encryption.enabled":
+            raise RuntimeError("[CONFIG_NOT_AVAILABLE]")
+        return read(conf, key, *default)
+
+    monkeypatch.setattr(type(spark.conf), "get", get)
+    found = []
+    assert (fit_despite({2: lambda: found.extend(staged())}, frame)[0], found) == ("streamed", [])
+
+
+def test_a_spark_that_refuses_to_persist_streams(frame, staged, monkeypatch):
+    monkeypatch.setattr(type(frame), "persist", mock.Mock(side_effect=RuntimeError("not supported")))
+    assert fit_despite({}, frame)[0] == "streamed"
+
+
+@pytest.mark.parametrize(
+    ("is_local", "variable", "free", "has_room"),
+    [
+        (False, None, 210, True),
+        (False, None, 209, False),
+        (True, None, 150, True),
+        (True, None, 49, False),
+        (True, "KUBERNETES_SERVICE_HOST", 150, False),
+        (True, "NM_HOST", 150, False),
+    ],
+)
+def test_the_room_that_a_file_of_30_needs_for_10_more(monkeypatch, tmp_path, is_local, variable, free, has_room):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(total=1000, free=free))
+    if variable:
+        monkeypatch.setenv(variable, "set")
+    assert Staging("token", is_local).has_room(tmp_path, 30, 10) == has_room
+
+
 def test_an_interrupt_leaves_nothing(frame, staged):
     def interrupt():
         assert staged()
@@ -80,7 +136,7 @@ def test_only_our_own_old_folders_expire(tmp_path, monkeypatch):
         each.mkdir()
     for each in (old, users):
         os.utime(each, (0, 0))
-    StagingWriter("c" * 32, 0).finish()
+    StagingWriter(Staging("c" * 32, is_local=True), 0).finish()
     assert (old.exists(), recent.exists(), users.exists()) == (False, True, True)
 
 
