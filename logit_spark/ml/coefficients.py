@@ -45,7 +45,9 @@ class Coefficients:
             coefficientMatrix=self.ml_matrix(),
             isMultinomial=self.is_multinomial,
         )
-        return spark.createDataFrame([row])
+        frame = spark.createDataFrame([row])
+        # Python's integers arrive as longs, which MLlib cannot load.
+        return frame.withColumns({name: frame[name].cast("int") for name in ("numClasses", "numFeatures")})
 
     @classmethod
     def from_frame(cls, frame: DataFrame) -> Self:

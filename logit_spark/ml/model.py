@@ -7,25 +7,29 @@ from typing import Any, Self
 import numpy as np
 from pyspark.ml.classification import ProbabilisticClassificationModel
 from pyspark.ml.linalg import DenseVector, Matrix, Vector
+from pyspark.ml.util import JavaMLWritable
 from pyspark.sql import DataFrame, SparkSession
 
 from logit_spark.engine.session import is_connect
 from logit_spark.errors import DataError, LogitSparkError, OptionError
+from logit_spark.export.to_mllib import jvm_model
 from logit_spark.kernels.losses import probabilities
 from logit_spark.ml import summaries
+from logit_spark.ml.autologging import allow_autologging
 from logit_spark.ml.coefficients import Coefficients
-from logit_spark.ml.outputs import OUTPUT_PARAMS, scored_in_jvm, scored_in_python
+from logit_spark.ml.outputs import OUTPUT_PARAMS, scored_in_python
 from logit_spark.ml.params import LogisticParams
 from logit_spark.ml.persistence import Saveable
 
 
-class LogisticRegressionModel(LogisticParams, ProbabilisticClassificationModel, Saveable):
-    """Made by `LogisticRegression.fit` or `LogisticRegressionModel.load`."""
+class LogisticRegressionModel(LogisticParams, ProbabilisticClassificationModel, Saveable, JavaMLWritable):  # type: ignore[misc]
+    """Made by `LogisticRegression.fit` or `LogisticRegressionModel.load`. It is saved as MLlib's own model."""
 
     def __init__(self, numbers: Coefficients) -> None:
         super().__init__()
         self._numbers = numbers
         self._summary: summaries.LogisticRegressionTrainingSummary | None = None
+        allow_autologging(type(self))
 
     def __repr__(self) -> str:
         return f"LogisticRegressionModel: uid={self.uid}, numClasses={self.numClasses}, numFeatures={self.numFeatures}"
@@ -87,7 +91,16 @@ class LogisticRegressionModel(LogisticParams, ProbabilisticClassificationModel, 
         for param in OUTPUT_PARAMS:
             if (name := self.getOrDefault(param)) in dataset.columns:
                 raise OptionError(f"The column {name!r} exists already. Drop it, or give {param} another name.")
-        return (scored_in_python if is_connect(dataset.sparkSession) else scored_in_jvm)(self, dataset)
+        if is_connect(dataset.sparkSession):
+            return scored_in_python(self, dataset)
+        # The vectors are in the JVM, and need not leave it.
+        used = ("featuresCol", "threshold", "thresholds", *OUTPUT_PARAMS)
+        return self._in_jvm({name: self.getOrDefault(name) for name in used if self.isSet(name)}).transform(dataset)
+
+    def _in_jvm(self, params: dict[str, Any]) -> Any:
+        """MLlib's own model, with these coefficients."""
+        matrix, intercepts = self.coefficientMatrix, self.interceptVector
+        return jvm_model(self.uid, matrix, intercepts, self.numClasses, self._numbers.is_multinomial)._set(**params)
 
     @property
     def hasSummary(self) -> bool:
@@ -118,6 +131,20 @@ class LogisticRegressionModel(LogisticParams, ProbabilisticClassificationModel, 
         for param in ("probabilityCol", "predictionCol"):
             names[param] = names[param] or f"{param.removesuffix('Col')}_{uuid.uuid4().hex}"
         return names
+
+    def _saved_class(self) -> str:
+        is_ours = type(self) is LogisticRegressionModel
+        return "org.apache.spark.ml.classification.LogisticRegressionModel" if is_ours else super()._saved_class()
+
+    def _saved_params(self) -> dict[str, Any]:
+        params = super()._saved_params()
+        if self.getAggregationDepth() < 2:  # MLlib would refuse to load it, and only the fit used it.
+            del params["aggregationDepth"]
+        return params
+
+    def _to_java(self) -> Any:
+        """With this and `JavaMLWritable`, a pipeline is saved by the JVM, and so can be loaded from Scala."""
+        return self._in_jvm(self._saved_params())._to_java()
 
     def _data(self, spark: SparkSession) -> DataFrame:
         return self._numbers.to_frame(spark)

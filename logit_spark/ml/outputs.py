@@ -1,4 +1,4 @@
-"""Adds rawPrediction, probability and prediction to a DataFrame."""
+"""Adds rawPrediction, probability and prediction to a DataFrame under Spark Connect."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from logit_spark.export.to_mllib import jvm_model
 from logit_spark.features.columns import VECTOR, Input
 from logit_spark.features.design import Design, Group
 from logit_spark.features.factors import Vector
@@ -21,14 +20,6 @@ if TYPE_CHECKING:
 
 OUTPUT_PARAMS = ("rawPredictionCol", "probabilityCol", "predictionCol")
 _SCRATCH = "logit_spark_scratch"
-
-
-def scored_in_jvm(model: LogisticRegressionModel, dataset: DataFrame) -> DataFrame:
-    """By MLlib's own model, given our coefficients: the vectors are in the JVM, and need not leave it."""
-    is_multinomial = model._numbers.is_multinomial
-    twin = jvm_model(model.uid, model.coefficientMatrix, model.interceptVector, model.numClasses, is_multinomial)
-    used = ("featuresCol", "threshold", "thresholds", *OUTPUT_PARAMS)
-    return twin._set(**{name: model.getOrDefault(name) for name in used if model.isSet(name)}).transform(dataset)
 
 
 def scored_in_python(model: LogisticRegressionModel, dataset: DataFrame) -> DataFrame:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from pyspark.errors import IllegalArgumentException
 from pyspark.ml.classification import _LogisticRegressionParams
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
@@ -10,10 +11,14 @@ from pyspark.sql.functions import col
 from pyspark.sql.types import NumericType
 
 from logit_spark.engine.session import plain_errors
-from logit_spark.errors import DataError, OptionError
+from logit_spark.errors import DataError, OptionError, suggestion
 from logit_spark.options import Options
 
 _DEFAULT_TOL, _DEFAULT_DEPTH = 1e-6, 2
+
+
+class _NoColumnError(DataError, IllegalArgumentException):
+    """MLflow finds a model's inputs by dropping each column, and looking for MLlib's error and "does not exist"."""
 
 
 class LogisticParams(_LogisticRegressionParams):
@@ -93,8 +98,15 @@ class LogisticParams(_LogisticRegressionParams):
 
 
 def _column(dataset: DataFrame, param: str, name: str, kind: type, wanted: str) -> Column:
-    with plain_errors():
-        found = dataset.select(name).schema[0].dataType
+    try:
+        with plain_errors():
+            found = dataset.select(name).schema[0].dataType
+    except DataError as error:
+        if "UNRESOLVED_COLUMN" not in str(error):
+            raise
+        raise _NoColumnError(
+            f"{param} names {name!r}, which does not exist. {suggestion(name, dataset.columns)}"
+        ) from None
     if not isinstance(found, kind):
         raise DataError(f"{param} names {name!r}, which holds {found.simpleString()}. It must hold {wanted}.")
     return col(name)

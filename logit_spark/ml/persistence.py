@@ -5,6 +5,7 @@ import os
 import time
 from typing import Any, Self
 
+import numpy as np
 from pyspark.ml.linalg import DenseMatrix, DenseVector, Matrix, SparseMatrix, SparseVector, Vector
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import DataFrame, SparkSession
@@ -12,6 +13,8 @@ from pyspark.sql.functions import lit
 
 from logit_spark.engine.session import plain_errors
 from logit_spark.errors import DataError, ModelFileError, OutputError
+
+_LARGEST = np.finfo(float).max
 
 
 class Saveable(MLReadable, MLWritable):
@@ -23,6 +26,15 @@ class Saveable(MLReadable, MLWritable):
     @classmethod
     def read(cls) -> MLReader:
         return _Reader(cls)
+
+    def _saved_class(self) -> str:
+        """The class that a pipeline or a validator will load this as."""
+        kind = type(self)
+        module = "logit_spark.ml" if kind.__module__.startswith("logit_spark.") else kind.__module__
+        return f"{module}.{kind.__name__}"
+
+    def _saved_params(self: Any) -> dict[str, Any]:
+        return {param.name: _finite(value) for param, value in self._paramMap.items() if value is not None}
 
     def _data(self, spark: SparkSession) -> DataFrame | None:
         return None
@@ -39,14 +51,13 @@ class _Writer(MLWriter):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """MLlib's own overwriting needs the JVM, and deletes all that the folder holds."""
-        instance, spark, kind = self._instance, self.sparkSession, type(self._instance)
-        module = "logit_spark.ml" if kind.__module__.startswith("logit_spark.") else kind.__module__
+        instance, spark = self._instance, self.sparkSession
         metadata = {
-            "class": f"{module}.{kind.__name__}",
+            "class": instance._saved_class(),
             "timestamp": round(time.time() * 1000),
             "sparkVersion": spark.version,
             "uid": instance.uid,
-            "paramMap": {param.name: value for param, value in instance._paramMap.items()},
+            "paramMap": instance._saved_params(),
             "defaultParamMap": {param.name: value for param, value in instance._defaultParamMap.items()},
         }
         text = spark.range(1, numPartitions=1).select(lit(json.dumps(metadata, default=_encoded)).alias("value"))
@@ -81,17 +92,28 @@ class _Reader(MLReader):
             raise ModelFileError(f"{path} is not a saved {wanted}. {error}") from None
 
 
+def _finite(value: Any) -> Any:
+    """MLlib cannot load an infinite bound, so the largest double stands for it."""
+    if not isinstance(value, Vector | Matrix):
+        return value
+    array = np.clip(value.toArray(), -_LARGEST, _LARGEST)
+    return DenseVector(array) if array.ndim == 1 else DenseMatrix(len(array), array.shape[1], array.ravel("F"))
+
+
 def _encoded(value: Vector | Matrix) -> dict[str, Any]:
     """Bounds, in MLlib's JSON."""
     array = value.toArray()
-    shape = {"numRows": array.shape[0], "numCols": array.shape[1], "isTransposed": True} if array.ndim == 2 else {}
-    return {"type": 1, "values": array.ravel().tolist(), **shape}
+    encoded = {"type": 1, "values": array.ravel().tolist()}
+    if array.ndim == 1:
+        return encoded
+    return encoded | {"class": "matrix", "numRows": array.shape[0], "numCols": array.shape[1], "isTransposed": True}
 
 
 def _decoded(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    values, is_dense = list(map(float, value["values"])), value["type"] == 1
+    values = [number * np.inf if abs(number) == _LARGEST else number for number in map(float, value["values"])]
+    is_dense = value["type"] == 1
     if "numRows" not in value:
         return DenseVector(values) if is_dense else SparseVector(value["size"], value["indices"], values)
     rows, columns, is_transposed = value["numRows"], value["numCols"], value["isTransposed"]

@@ -1,6 +1,7 @@
 """The estimator inside MLlib's pipelines and validators, and on disk."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,8 +9,10 @@ from pyspark.ml import Pipeline, PipelineModel, tuning
 from pyspark.ml.evaluation import BinaryClassificationEvaluator
 from pyspark.ml.feature import StandardScaler
 from pyspark.ml.linalg import DenseMatrix, DenseVector, SparseMatrix
+from pyspark.ml.util import JavaMLReader
 
 from logit_spark import LogitSparkError
+from logit_spark.engine.session import is_connect
 from logit_spark.ml import LogisticRegression, LogisticRegressionModel, estimator
 
 BOUNDS = {
@@ -83,6 +86,42 @@ def test_a_pipeline_fits_saves_and_loads(rows, tmp_path):
     loaded = PipelineModel.load(str(tmp_path / "model"))
     assert loaded.stages[1].coefficients == model.stages[1].coefficients
     assert predictions(loaded, rows.frame) == predictions(LogisticRegression().fit(rows.frame), rows.frame)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("params", [{"threshold": 0.3, **BOUNDS}, {"labelCol": "three", "thresholds": [0.2, 0.5, 0.3]}])
+def test_mllib_loads_the_model_and_scala_its_pipeline(spark, mllib, rows, tmp_path, params):
+    pipeline = Pipeline(stages=[LogisticRegression(regParam=0.01, **params)]).fit(rows.frame)
+    (ours,), alone = pipeline.stages, str(tmp_path / "alone")
+    ours.save(alone)
+    pipeline.save(str(tmp_path / "pipeline"))
+    assert set_params(LogisticRegressionModel.load(alone)) == set_params(ours)
+    # JavaMLReader calls Scala's loader. Under Spark Connect, Scala cannot load even MLlib's own pipelines.
+    reader = PipelineModel.read() if is_connect(spark) else JavaMLReader(PipelineModel)
+    for theirs in (mllib.LogisticRegressionModel.load(alone), *reader.load(str(tmp_path / "pipeline")).stages):
+        assert type(theirs) is mllib.LogisticRegressionModel
+        assert (theirs.uid, theirs.getRegParam()) == (ours.uid, 0.01)
+        np.testing.assert_array_equal(theirs.coefficientMatrix.toArray(), ours.coefficientMatrix.toArray())
+        assert predictions(theirs, rows.frame) == predictions(ours, rows.frame)
+
+
+@pytest.mark.slow
+def test_params_that_only_we_accept_do_not_stop_scala_loading(rows, tmp_path):
+    pipeline = Pipeline(stages=[LogisticRegression(aggregationDepth=1).setWeightCol(None)]).fit(rows.frame)
+    pipeline.save(str(tmp_path / "pipeline"))
+    assert PipelineModel.load(str(tmp_path / "pipeline")).stages[0].coefficients == pipeline.stages[0].coefficients
+
+
+def test_an_unfitted_pipeline_keeps_our_estimator(spark, tmp_path):
+    Pipeline(stages=[LogisticRegression()]).save(str(tmp_path / "pipeline"))
+    assert [type(stage) for stage in Pipeline.load(str(tmp_path / "pipeline")).getStages()] == [LogisticRegression]
+
+
+@pytest.mark.core
+def test_a_pipeline_that_names_our_model_class_still_loads(spark):
+    (model,) = PipelineModel.load(str(Path(__file__).parent / "saved/pipeline-0.1.0")).stages
+    assert (model.coefficients.tolist(), model.intercept) == ([0.5, 0.6470278683246047], -0.7487279397022518)
+    assert (model.getThreshold(), model.getUpperBoundsOnIntercepts().tolist()) == (0.3, [np.inf])
 
 
 @pytest.mark.slow
