@@ -1,6 +1,7 @@
 # A Databricks bundle: from this folder, run `databricks bundle deploy`. See docs/databricks.md.
 bundle:
   name: logit_spark
+  databricks_cli_version: ">= 0.256.0"  # Earlier ones mishandle dynamic_version with sync.paths or several wheels.
 
 sync:
   paths: [..]
@@ -20,6 +21,7 @@ artifacts:
     type: whl
     path: ..
     build: python3 -m pip wheel --no-deps --wheel-dir dist .
+    dynamic_version: true  # Serverless compute caches a wheel by its version, and would run the last deployment's code.
 
 resources:
   jobs:

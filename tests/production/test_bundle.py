@@ -18,6 +18,10 @@ def test_the_job_has_databricks_own_types():
         Job.from_dict(JOB | {"max_concurrent_run": 1})
 
 
+def test_each_deployment_gives_the_wheel_a_new_version():
+    assert [artifact["dynamic_version"] for artifact in BUNDLE["artifacts"].values()] == [True]
+
+
 @pytest.mark.core
 def test_the_wheel_tasks_run(spark, serverless, t, monkeypatch, tmp_path):
     spark.createDataFrame(t).createOrReplaceTempView("bundle_rows")
