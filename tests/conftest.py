@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from logit_spark.engine.files import MANAGER_VARIABLES
 from tests.cluster.processes import free_port
+from tests.skips import NO_DATASETS
+
+pytest_plugins = ["pytester", "tests.skips"]
+# Under a cluster manager, staging would depend on how full this machine's disk is.
+for name in MANAGER_VARIABLES:
+    os.environ.pop(name, None)
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +23,7 @@ def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
     os.environ["PYSPARK_PYTHON"] = sys.executable
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     # Where OpenBLAS is installed, its threaded LAPACK can crash the JVM in MLlib's bounded solver.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     builder = SparkSession.builder.config(
@@ -49,7 +57,7 @@ def connect_session(builder):
 def datasets():
     """The folder of public data files."""
     if not os.getenv("LOGIT_SPARK_DATASETS"):
-        pytest.skip("LOGIT_SPARK_DATASETS does not name the folder of public data files")
+        pytest.skip(NO_DATASETS)
     return Path(os.environ["LOGIT_SPARK_DATASETS"]).resolve()
 
 
