@@ -1,6 +1,5 @@
 """Which values are one level, and the order of levels."""
 
-import json
 import unicodedata
 import zlib
 from decimal import Decimal
@@ -13,7 +12,6 @@ from numpy.testing import assert_allclose
 
 from logit_spark import LogitSparkError, fit, labels
 from logit_spark.export.pyfunc import Predictor
-from logit_spark.features.columns import LEVEL_ORDER
 from tests.export.test_export_models import in_onnxruntime
 from tests.export.test_export_sql import in_duckdb
 
@@ -129,35 +127,35 @@ def test_a_finding_names_levels_that_differ_by_case_or_padding(table):
     assert "city differ only by case or padding: 'BATH', 'Bath', 'Bath '." in finding.message
 
 
-def with_orders(spark, table, **orders):
-    """A DataFrame in which these columns of level numbers are text, with the order that a reader would note."""
-    frame = spark.createDataFrame(
-        table.assign(**{name: np.array(levels)[table[name]] for name, levels in orders.items()})
-    )
-    for name, levels in orders.items():
-        frame = frame.withMetadata(name, {LEVEL_ORDER.decode(): json.dumps(levels)})
-    return frame
+def ordered(codes, levels):
+    return pd.Categorical.from_codes(codes, levels, ordered=True)
 
 
-def test_a_category_keeps_its_own_order(spark, table):
-    table["band"] = np.where(table.index < 6, 0, 1 + table.c % 2)  # The first level is the reference even if rare.
-    frame = with_orders(spark, table, k=["low", "mid", "high", "unused"], band=["(5, 10]", "(10, 40]", "(40, 90]"])
-    model = fit(frame, formula="y ~ k + band", sample_rows=0, tol=1e-14)
-    assert list(model.coefficients.index[1:]) == ["k=mid", "k=high", "band=(10, 40]", "band=(40, 90]"]
-    assert_allclose(model.coefficients.estimate, peer("y ~ C(k) + C(band)", table).params, rtol=1e-5)
+def test_a_categorical_keeps_its_own_order(table):
+    table["g"] = ordered(table.k, ["low", "mid", "high", "unused"])
+    table["band"] = pd.cut(table.c, [-1, 0, 5, 10, 40])
+    table = table.drop(table.index[table.c == 0][6:])  # The first level is the reference even if it is rare.
+    model = fit(table, formula="y ~ g + band")
+    expected = peer("y ~ g + band", table.assign(g=table.g.cat.remove_unused_categories()))
+    assert list(model.coefficients.index[1:]) == ["g=mid", "g=high", "band=(0, 5]", "band=(5, 10]", "band=(10, 40]"]
+    assert_allclose(model.coefficients.estimate, expected.params, rtol=1e-6)
+    chosen = fit(table, formula="y ~ band", reference={"band": pd.Interval(5, 10)})
+    assert chosen.account.references == {"band": "(5, 10]"}
 
 
-def test_a_label_keeps_its_own_order(spark, table):
-    table = table.assign(level=table.y, answer=table.y)
-    frame = with_orders(spark, table, k=["low", "mid", "high"], level=["low", "high"], answer=["yes", "no"])
-    model = fit(frame, formula="k ~ y", family="multinomial")
+def test_a_label_keeps_its_own_order(table):
+    model = fit(table.assign(k=ordered(table.k, ["low", "mid", "high"])), formula="k ~ y", family="multinomial")
     assert model.classes == ("low", "mid", "high")
     assert_allclose(model.coefficients.estimate, smf.mnlogit("k ~ y", table).fit(disp=0).params.T.stack(), rtol=1e-6)
-    assert [fit(frame, formula=f"{label} ~ x").positive_label for label in ("level", "answer")] == ["high", "yes"]
-    assert labels(frame, "level").where("binary_label != y").count() == 0
+    for levels, positive in ((["low", "high"], "high"), (["yes", "no"], "yes")):
+        assert fit(table.assign(y=ordered(table.y, levels)), formula="y ~ x").positive_label == positive
+    halves = table.assign(y=pd.cut(table.c, [-1, 20, 40]))
+    assert fit(halves, formula="y ~ x").positive_label == "(20, 40]"
+    assert fit(halves, formula="y ~ x", positive=pd.Interval(-1, 20)).positive_label == "(-1, 20]"
 
 
-def test_intervals_can_be_named(table):
-    table = table.assign(band=pd.cut(table.c, [-1, 5, 10, 40]), half=pd.cut(table.k, [-1, 0, 2]))
-    model = fit(table, formula="half ~ band", positive=pd.Interval(-1, 0), reference={"band": pd.Interval(5, 10)})
-    assert (model.positive_label, model.account.references) == ("(-1, 0]", {"band": "(5, 10]"})
+def test_an_order_holds_in_spark(spark, table):
+    table = table.assign(g=ordered(table.k, ["low", "mid", "high"]), level=ordered(table.y, ["low", "high"]))
+    model = fit(table, formula="level ~ g", sample_rows=0, tol=1e-14)
+    assert_allclose(model.coefficients.estimate, peer("y ~ g", table).params, rtol=1e-5)
+    assert labels(table, "level").where("binary_label != y").count() == 0
