@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from logit_spark.errors import DataError
-from logit_spark.storage.paths import escaped
+from logit_spark.storage.paths import base_name, escaped
+from logit_spark.storage.server import ServerStore
 from logit_spark.storage.store import Store
 
 # In order of precedence: a Delta table may keep Hudi's or Iceberg's metadata too.
@@ -52,6 +53,8 @@ def folders_in(store: Store, paths: Iterable[str]) -> list[TableFolder]:
 
 def committed_names(sink: TableFolder) -> set[str]:
     """The names of the files in a streaming sink's log. They are unique, and outlast a move of the folder."""
+    if isinstance(sink.store, ServerStore):
+        return {base_name(entry.path) for entry in sink.store.logged(sink.path)}
     batches = {}
     for entry in sink.store.walk(f"{sink.path}/_spark_metadata"):
         if match := re.search(r"/(\d+)(\.compact)?$", entry.path):
@@ -60,4 +63,4 @@ def committed_names(sink: TableFolder) -> set[str]:
     start = max((number for number, is_compact in batches if is_compact), default=0)
     logs = (sink.store.read(path) for (number, _), path in batches.items() if number >= start)
     actions = (json.loads(line) for log in logs for line in log.splitlines()[1:])
-    return {unquote(action["path"].rpartition("/")[2]) for action in actions if action["action"] == "add"}
+    return {unquote(base_name(action["path"])) for action in actions if action["action"] == "add"}

@@ -76,6 +76,10 @@ class ServerStore(Store):
         # Given just one path, Spark would list what a streaming sink's log names, wherever that now is.
         return self._entries(*map(escaped, [*paths, paths[0]]))
 
+    def logged(self, sink: str) -> list[Entry]:
+        """The files that a streaming sink's log names. Spark's readers will not open the log itself."""
+        return self._entries(escaped(sink))
+
     def read(self, path: str) -> bytes:
         if (files := _binary_files(escaped(path))) is None:
             raise FileNotFoundError(path)
