@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from logit_spark.engine.engines import DriverEngine, Engine
+from logit_spark.engine.limits import require_room_in_plan
 from logit_spark.engine.opening import Layout, Opened, open_table
 from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, LabelError, OptionError
@@ -160,6 +161,10 @@ def _survey(table: Table, plan: Plan, counts: Counts, opened: Opened, options: O
     training_rows = [rows for rows in sample.blocks if not rows.held_out] if sample else []
     design = encoding.build_design(plan, counts, options.min_count, training_rows)
     center, support = encoding.center_and_support(design, counts)
+    fits_on_driver = size >= counts.rows and options.sample_rows != 0
+    if not (opened.whole or fits_on_driver):
+        outputs = len(label.values) if len(label.values) > 2 else 1
+        require_room_in_plan(8 * outputs * int(np.count_nonzero(support)))
     class_weights = _class_weights(label, _by_class(label, sums["label weights"]), options)
     encoder = Encoder(design.for_training_rows(), label, center if center.any() else None, class_weights)
     moments = Moments(encoder, reader.folds)
@@ -168,7 +173,7 @@ def _survey(table: Table, plan: Plan, counts: Counts, opened: Opened, options: O
     profile = Profile.of(surveyed, center)
     _refuse_overflow(design, profile)
 
-    if size >= counts.rows and options.sample_rows != 0:
+    if fits_on_driver:
         engine = sample
     bounded = [key[1] if isinstance(key, tuple) else key for key in options.bounds or ()]
     if not plan.has_intercept or INTERCEPT in bounded:

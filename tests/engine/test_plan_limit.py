@@ -11,6 +11,7 @@ import logit_spark
 from logit_spark.errors import LimitError
 from logit_spark.ml import LogisticRegressionModel
 from logit_spark.ml.coefficients import Coefficients
+from tests.cluster.mishaps import watching
 from tests.cluster.standalone import Driver
 from tests.stores.servers import connect_server
 
@@ -55,11 +56,12 @@ def test_a_wide_model_that_is_mostly_zeros_fits_and_scores(on_client):
 
 
 def fit_too_wide(spark):
-    with pytest.raises(LimitError, match=REFUSAL):
+    with watching() as log, pytest.raises(LimitError, match=REFUSAL):
         logit_spark.fit(wide_rows(spark, 5000), label="y", reg_param=0.1, sample_rows=0)
+    assert [line for line in log if line.startswith("Pass ")] == ["Pass 1: reading the table"]
 
 
-def test_a_fit_that_is_too_wide_is_refused(on_client):
+def test_a_fit_that_is_too_wide_is_refused_once_the_table_is_read(on_client):
     on_client(fit_too_wide)
 
 
