@@ -24,9 +24,6 @@ UNSUPPORTED = b"logit_spark.unsupported"
 OPEN_WIDTH = b"logit_spark.open_width"
 """Field metadata of a vector whose width is merely its greatest index, as in a LIBSVM file."""
 
-SAVED_INDEX = b"logit_spark.saved_index"
-"""Field metadata of a column that pandas saved from a DataFrame's index."""
-
 LEVEL_ORDER = b"logit_spark.level_order"
 """Field metadata of a category with an order of its own: a JSON list of its levels' texts."""
 

@@ -52,7 +52,9 @@ class Evidence:
     twofold: dict[str, str] = field(default_factory=dict)
     """A cell that is two different numbers, such as 1,234, and one that is two different dates."""
     has_codes: bool = False
-    """Whether a cell has a leading zero, or too many digits for an integer."""
+    """Whether a cell has a leading zero."""
+    has_long_codes: bool = False
+    """Whether a cell has too many digits for an integer."""
     has_marks: bool = False
     """Whether a cell has a point or a comma, as codes do not."""
     spellings: set[str] = field(default_factory=set)
@@ -69,6 +71,7 @@ class Evidence:
         self.stray = other.stray | self.stray
         self.twofold = other.twofold | self.twofold
         self.has_codes |= other.has_codes
+        self.has_long_codes |= other.has_long_codes
         self.has_marks |= other.has_marks
         self.currencies |= other.currencies
         self.short_dates |= other.short_dates
@@ -157,7 +160,8 @@ def _by_every_parser(cells: pa.Array) -> Evidence:
     for one, another in ((_POINT, _COMMA), (Parser("timestamp", "dmy"), Parser("timestamp", "mdy"))):
         if (cell := _first(cells, pc.not_equal(values[one], values[another]))) is not None:
             evidence.twofold[one.kind] = cell
-    evidence.has_codes = pc.any(pc.match_substring_regex(cells, r"^(0\d+|-?\d{19,})$")).as_py()
+    evidence.has_codes = pc.any(pc.match_substring_regex(cells, r"^0\d+$")).as_py()
+    evidence.has_long_codes = pc.any(pc.match_substring_regex(cells, r"^-?\d{19,}$")).as_py()
     evidence.has_marks = pc.any(pc.match_substring_regex(cells, "[.,]")).as_py()
     evidence.currencies = {found for (found,) in _extracted(cells.filter(is_number), f"(?P<currency>{CURRENCY})")}
     evidence.short_dates = {(first, last) for first, last in _extracted(cells, _SHORT_DATE)}
@@ -166,9 +170,9 @@ def _by_every_parser(cells: pa.Array) -> Evidence:
 
 def _extracted(cells: pa.Array, pattern: str) -> list[tuple[str, ...]]:
     """The distinct matches of a pattern's groups."""
-    matches = pa.Table.from_struct_array(pc.extract_regex(cells, pattern).drop_null())
-    distinct = matches.group_by(matches.column_names, use_threads=False).aggregate([])
-    return list(zip(*distinct.to_pydict().values(), strict=True))
+    matches = pc.extract_regex(cells, pattern).drop_null()
+    distinct = pc.binary_join_element_wise(*matches.flatten(), "/").unique()
+    return [tuple(match.split("/")) for match in distinct.to_pylist()]
 
 
 def _first(cells: pa.Array, where: pa.Array) -> str | None:
@@ -218,7 +222,8 @@ class Types:
         if not parsers:
             return TEXT
         evidence, known, parser = self.evidence[name], self.known.get(name), parsers[0]
-        if known is None and evidence.has_codes and not evidence.has_marks:
+        are_codes = (evidence.has_codes and known is None) or (evidence.has_long_codes and known in (None, "integer"))
+        if are_codes and not evidence.has_marks:
             return TEXT
         if known is None and evidence.spellings and evidence.merges_spellings(parser):
             return TEXT

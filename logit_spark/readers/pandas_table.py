@@ -106,6 +106,8 @@ def _mixed(cells: Sequence[Any]) -> pa.Array:
     if all(isinstance(cell, list | tuple | np.ndarray) for cell in present):
         arrays = [None if cell is None else np.asarray(cell, float) for cell in cells]
         return pa.array(arrays, pa.list_(pa.float64()))
+    if all(isinstance(cell, int | np.integer) for cell in present):  # Too long for an integer, and so codes.
+        return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
     if all(isinstance(cell, int | float | Decimal | np.number | np.bool_) for cell in present):
         return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
     if all(np.isscalar(cell) or isinstance(cell, date | Decimal) for cell in present):

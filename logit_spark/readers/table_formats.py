@@ -54,7 +54,7 @@ def folders_in(store: Store, paths: Iterable[str]) -> list[TableFolder]:
 def committed_names(sink: TableFolder) -> set[str]:
     """The names of the files in a streaming sink's log. They are unique, and outlast a move of the folder."""
     if isinstance(sink.store, ServerStore):
-        return {base_name(entry.path) for entry in sink.store.logged(sink.path)}
+        return set(map(base_name, sink.store.logged(sink.path)))
     batches = {}
     for entry in sink.store.walk(f"{sink.path}/_spark_metadata"):
         if match := re.search(r"/(\d+)(\.compact)?$", entry.path):

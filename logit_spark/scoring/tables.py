@@ -38,16 +38,21 @@ def request_for(record: Record, options: ReadOptions, *roles: Input | None) -> R
     """What a model needs of a table: its inputs, its offset and these other columns, as they were in training."""
     inputs = [each for each in (*record.design.inputs, record.offset, *roles) if each]
     known = known_types(record.reading)
-    kinds = {each.path: known.get(each.column) or _kind_by_use(each) for each in inputs if each.path}
+    kinds = {each.path: _kind_to_read(each, known.get(each.column)) for each in inputs if each.path}
     sql = tuple(each.sql for each in inputs if each.sql)
     request = Request(options, record.reading, kinds, sql)
     # What an expression reads is known only by name.
-    kinds |= {(name,): kind for name, kind in known.items() if name.casefold() in names_in(sql)}
+    computed_with = names_in(sql)
+    kinds = {(name,): kind for name, kind in known.items() if name.casefold() in computed_with} | kinds
     return replace(request, kinds=kinds, levels=_untidy_levels(record, request))
 
 
-def _kind_by_use(each: Input) -> str:
-    """Of a struct's field, whose type the model does not keep."""
+def _kind_to_read(each: Input, trained: str | None) -> str:
+    if trained == "number" and each.kind == "category":
+        return "integer"  # Where the cells allow it, because a double would round a long code.
+    if trained:
+        return trained
+    # The model does not keep the type of a struct's field.
     return "timestamp" if each.part else {"number": "number", "category": "text"}.get(each.kind, "other")
 
 
@@ -55,7 +60,7 @@ def _untidy_levels(record: Record, request: Request) -> dict[str, dict[str, str]
     """The levels, by column and trimmed text, that a DataFrame gave a model and that reading text would alter."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for factor in (each for group in record.design.groups for each in group.factors if isinstance(each, Category)):
-        column, known = factor.input.column, {*factor.levels, *factor.pooled}
+        column, known = factor.input.column, factor.positions()
         usual = MISSING if request.given_missing(column) is None else ()
         for level in sorted(each for each in known if each != each.strip() or each in usual):
             if (text := level.strip()) and (text == level or text not in known):

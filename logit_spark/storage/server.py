@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from logit_spark.engine.session import plain_errors, spark_session
 from logit_spark.errors import DataError
-from logit_spark.storage.paths import ancestors, escaped, without_origin
+from logit_spark.storage.paths import ancestors, escaped, uri_path, without_origin
 from logit_spark.storage.store import Entry, Kind, Store
 
 if TYPE_CHECKING:
@@ -76,9 +76,10 @@ class ServerStore(Store):
         # Given just one path, Spark would list what a streaming sink's log names, wherever that now is.
         return self._entries(*map(escaped, [*paths, paths[0]]))
 
-    def logged(self, sink: str) -> list[Entry]:
+    def logged(self, sink: str) -> list[str]:
         """The files that a streaming sink's log names. Spark's readers will not open the log itself."""
-        return self._entries(escaped(sink))
+        files = _binary_files(escaped(sink))
+        return [] if files is None else list(map(uri_path, files.inputFiles()))
 
     def read(self, path: str) -> bytes:
         if (files := _binary_files(escaped(path))) is None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from logit_spark.features.columns import SAVED_INDEX, Input
+from logit_spark.features.columns import Input
 from logit_spark.features.rows import MISSING_HASH
 from logit_spark.kernels.sums import Tally
 
@@ -38,7 +38,8 @@ _MOST_VALUES = {
 
 
 def is_saved_index(field: pa.Field) -> bool:
-    return SAVED_INDEX in (field.metadata or {}) or bool(re.fullmatch(r"__index_level_\d+__", field.name))
+    """Whether pandas named this column of a Parquet file, for a DataFrame's index."""
+    return bool(re.fullmatch(r"__index_level_\d+__", field.name))
 
 
 def as_category(name: str) -> str:

@@ -1,5 +1,7 @@
 """From a saved file to coefficients and scores, against statsmodels."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -116,3 +118,14 @@ def test_a_file_keeps_the_untidy_levels_of_a_dataframe(tmp_path, t):
         "plan": [None, "a", "a", "a"],
         "x1": [None, 1, 2, 3],
     }
+
+
+@pytest.mark.parametrize("first", [10**17, 10**25])
+@pytest.mark.parametrize("kind", [int, Decimal])
+@pytest.mark.parametrize("term", ["C(code)", "hash(code, 1000)"])
+def test_long_codes_stay_apart_from_pandas_to_a_file(tmp_path, t, first, kind, term):
+    t["code"] = [kind(first + row % 2) for row in range(400)]
+    model = logit_spark.fit(t, formula=f"y ~ x1 + {term}", tol=1e-14)
+    t.to_csv(tmp_path / "t.csv", index=False)
+    reference = expected(t[["x1"]].assign(second=t.index % 2), t["y"])
+    assert model.evaluate(tmp_path / "t.csv").log_loss == pytest.approx(-reference.llf / 400, abs=1e-9)
