@@ -47,8 +47,8 @@ def level_text(value: Any) -> str:
 
 
 def composed(text: str) -> str:
-    """The Unicode form, NFC, that a level is named by."""
-    return unicodedata.normalize("NFC", text)
+    """The form that a level is named by: NFC, with plain spaces for those that only forbid a line break."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")
 
 
 def composed_texts(texts: pa.Array) -> pa.Array:

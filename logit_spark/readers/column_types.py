@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -31,6 +31,11 @@ _SURE_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
 _MAY_BE_NUMBER = rf"(?:[^A-DF-Za-df-z]|{CURRENCY})+|(?i:[-+]?inf(?:inity)?)"
 _MAY_BE_TYPED = rf"^(?:{_MAY_BE_NUMBER}|\d+[-/.]\d+[-/.]\d.*|{BEFORE_YEAR}\d\d.*|(?i:true|false))$"
 _SHORT_DATE = r"^(?P<first>\d\d)[-/.]\d\d?[-/.](?P<last>\d\d)(?:$|[T ])"
+_DATE_NAME = re.compile(
+    r"(?i)(^|[\W_])(date|dt|dob|opened|closed|created|updated|issued|joined|started|ended|signed)($|[\W_])|[a-z](?-i:Date)"
+)
+_EXCEL_DAYS = (18_264, 54_789)
+"""Excel's numbers for the days from 1950 to 2049."""
 _STRAY_SHARE = 0.05
 """Up to this share of cells that do not fit a type are mistakes. More make the column text."""
 _MOST_SPELLINGS = 100_000
@@ -59,6 +64,8 @@ class Evidence:
     """Whether a cell has a point or a comma, as codes do not."""
     spellings: set[str] = field(default_factory=set)
     """The cells of a column that the user named a category, where they have marks."""
+    least: float = math.inf
+    greatest: float = -math.inf
     currencies: set[str] = field(default_factory=set)
     short_dates: set[tuple[str, str]] = field(default_factory=set)
     """The first and last part of each date such as 24/01/31."""
@@ -73,10 +80,16 @@ class Evidence:
         self.has_codes |= other.has_codes
         self.has_long_codes |= other.has_long_codes
         self.has_marks |= other.has_marks
+        self.least, self.greatest = min(self.least, other.least), max(self.greatest, other.greatest)
         self.currencies |= other.currencies
         self.short_dates |= other.short_dates
         if len(self.spellings) < _MOST_SPELLINGS:
             self.spellings |= other.spellings
+
+    def note_range(self, numbers: pa.Array) -> None:
+        """Keep the least and greatest of the column's numbers."""
+        if numbers.null_count < len(numbers):
+            self.least, self.greatest = pc.min_max(numbers).as_py().values()
 
     def merges_spellings(self, parser: Parser) -> bool:
         """Whether two codes, such as 1.1 and 1.10, would be read as one value."""
@@ -120,8 +133,8 @@ def _plain_numbers(cells: pa.Array) -> Evidence | None:
     if not first:
         return Evidence()
     if sample := next(filter(_SURE_POINT.fullmatch, first), None):
-        parsers = [_POINT] if plain_cast(cells, pa.float64()) is not None else []
-    elif (sample := first[0]).lstrip("-").isdigit() and plain_cast(cells, pa.int64()) is not None:
+        parsers = [_POINT] if (numbers := plain_cast(cells, pa.float64())) is not None else []
+    elif (sample := first[0]).lstrip("-").isdigit() and (numbers := plain_cast(cells, pa.int64())) is not None:
         lengths = pc.binary_length(cells)
         leading_zero = pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1))
         parsers = [] if pc.any(leading_zero).as_py() or pc.max(lengths).as_py() > 18 else _NUMERIC
@@ -130,13 +143,15 @@ def _plain_numbers(cells: pa.Array) -> Evidence | None:
     if not parsers:
         return None
     strays = {parser: sample for parser in CANDIDATES if parser not in parsers}
-    return Evidence(
+    evidence = Evidence(
         filled=len(cells),
         numbers=len(cells),
         read=Counter(dict.fromkeys(parsers, len(cells))),
         stray=strays,
         has_marks="." in sample,
     )
+    evidence.note_range(numbers)
+    return evidence
 
 
 def _by_every_parser(cells: pa.Array) -> Evidence:
@@ -163,6 +178,7 @@ def _by_every_parser(cells: pa.Array) -> Evidence:
     evidence.has_codes = pc.any(pc.match_substring_regex(cells, r"^0\d+$")).as_py()
     evidence.has_long_codes = pc.any(pc.match_substring_regex(cells, r"^-?\d{19,}$")).as_py()
     evidence.has_marks = pc.any(pc.match_substring_regex(cells, "[.,]")).as_py()
+    evidence.note_range(values[_POINT])
     evidence.currencies = {found for (found,) in _extracted(cells.filter(is_number), f"(?P<currency>{CURRENCY})")}
     evidence.short_dates = {(first, last) for first, last in _extracted(cells, _SHORT_DATE)}
     return evidence
@@ -195,6 +211,8 @@ class Types:
     trusts_points: bool
     """Whether the point in 1.234 is taken for a decimal mark when nothing says otherwise."""
     categorical: Sequence[str]
+    is_named: Callable[[str], bool]
+    """Whether the user has asked for a column by name."""
     problems: dict[str, str] = field(default_factory=dict)
     styles: set[str] = field(default_factory=set)
     """The marks and date orders that made a difference."""
@@ -238,6 +256,10 @@ class Types:
         if len(evidence.currencies) > 1:
             mixed = " and ".join(sorted(evidence.currencies))
             return self._problem(name, f"has amounts in {mixed}. Convert them to one currency, or exclude the column.")
+        may_be_days = _EXCEL_DAYS[0] <= evidence.least <= evidence.greatest <= _EXCEL_DAYS[1]
+        if may_be_days and known is None and _DATE_NAME.search(name) and not self.is_named(name):
+            advice = "Format them as dates, or name the column in features to use it as a number."
+            return self._problem(name, f"has numbers such as {evidence.least:.0f}, as Excel stores dates. {advice}")
         if parser.style == "dmy" and evidence.may_start_with_year and "dmy" not in self.known_styles:
             return self._problem(name, f"has dates that may have the day or the year first. {_WRITE_ISO}")
         if len(parsers) > 1 and (cell := evidence.twofold.get(parser.kind)) is not None:

@@ -88,4 +88,5 @@ def types_of(evidence: Mapping[str, Evidence], request: Request, source: str, tr
         known_styles=request.like.get("styles", request.like.get("text_styles", ())),
         trusts_points=trusts_points,
         categorical=tuple(request.categorical),
+        is_named=request.names,
     )

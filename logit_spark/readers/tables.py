@@ -42,8 +42,8 @@ _KINDS: dict[str, Callable[[pa.DataType], bool]] = {
 class Source(Table):
     """A table as its format gives it."""
 
-    styles: Sequence[str] | None = None
-    """Of delimited text alone: the decimal marks and date orders that made a difference."""
+    styles: Collection[str] = ()
+    """The decimal marks and date orders that made a difference."""
 
     settled: Collection[str] = ()
     """The columns that the reader has given their final type and missing values."""
@@ -55,7 +55,7 @@ class Source(Table):
     """What messages call it."""
 
     is_text_file = False
-    """Whether its format leaves the types of text open, so that they are always looked into."""
+    """Whether people type it: its text is always looked into, trimmed, and missing where it is spelt so."""
 
     problems: Mapping[str, str] = {}
     """For each column that cannot be read, the error to raise if it is used."""

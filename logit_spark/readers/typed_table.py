@@ -58,7 +58,8 @@ class TypedTable(Table):
             # Levels and classes keep the user's own spelling, unless some of the cells are missing values.
             if name not in request.categorical or name in request.known or evidence.filled < evidence.cells:
                 return Parse(name, parser, request.missing(name))
-        if "styles" in request.like and request.known.get(name) == "text":  # The model was trained on delimited text.
+        was_from_file = "styles" in request.like and request.known.get(name) == "text"
+        if was_from_file or (self._source.is_text_file and not request.like and name not in self._source.declared_text):
             return Tidy(request.missing(name), trims=True)
         return Tidy(given, trims=False) if given else None
 
@@ -73,10 +74,12 @@ class TypedTable(Table):
     @property
     def reading(self) -> dict[str, Any]:
         request = self._request
+        styles = sorted({*self._source.styles, *self._types.styles})
         conventions = {
             "label": request.label if request.label in self.schema.names else None,
-            "styles": self._source.styles,
-            "text_styles": sorted(self._types.styles) or None,
+            # A model that has "styles", even none, also trims text and knows the usual missing values.
+            "styles": styles if self._source.is_text_file else None,
+            "text_styles": styles if styles and not self._source.is_text_file else None,
             "null_values": request.null_values,
         }
         kinds = {"columns": self.schema.names, "types": [kind_of(field.type) for field in self.schema]}

@@ -198,6 +198,7 @@ def test_another_column_can_show_the_decimal_mark(save):
         ("a,b\n01/02/2024,1\n03/04/2024,0\n", "day or the month first"),
         ("a,b\n01/02/24,1\n03/04/24,0\n", "day or the month first"),
         ("a,b\n24/01/30,1\n24/01/31,0\n", "day or the year first"),
+        ("opened,b\n45292,1\n45350,0\n", "as Excel stores dates"),
         ("a,b\nUSD 1.50,1\nEUR 2.50,0\n", "amounts in EUR and USD"),
         ("a,b\n" + "1,x\n" * 9 + '1,"x\n2,y\n3,"z" said\n', "takes in the lines below it.* line 11"),
         ("a;b\n" + "1.5;1\n2,5;0\n" * 9, "not a number like the rest"),

@@ -129,3 +129,22 @@ def test_long_codes_stay_apart_from_pandas_to_a_file(tmp_path, t, first, kind, t
     t.to_csv(tmp_path / "t.csv", index=False)
     reference = expected(t[["x1"]].assign(second=t.index % 2), t["y"])
     assert model.evaluate(tmp_path / "t.csv").log_loss == pytest.approx(-reference.llf / 400, abs=1e-9)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl"])
+def test_padding_and_no_break_spaces_in_a_file_make_no_new_level(tmp_path, t, name):
+    typed = t.assign(city=["New York", " New York ", "New\u00a0York", "Oslo", "n/a"] * 80)
+    if name == "t.csv":
+        typed.to_csv(tmp_path / name, index=False)
+    else:
+        typed.to_json(tmp_path / name, orient="records", lines=True, double_precision=15)
+    reference = expected(t[["x1", "x2"]].assign(oslo=t.index % 5 == 3, none=t.index % 5 == 4), t["y"])
+    model = logit_spark.fit(tmp_path / name, "y", tol=1e-14)
+    assert list(model.coefficients.index[3:]) == ["city=Oslo", "city=(missing)"]
+    np.testing.assert_allclose(model.transform(typed).probability, reference.predict(), atol=1e-6)
+
+
+def test_numbers_like_excels_dates_can_be_asked_for(tmp_path, t):
+    t.assign(x1=t.x1 + 45_000).rename(columns={"x1": "start_date"}).to_csv(tmp_path / "t.csv", index=False)
+    slopes = estimates(tmp_path, features=["start_date", "x2"])[1:]
+    np.testing.assert_allclose(slopes, expected(t[["x1", "x2"]], t["y"]).params[1:], atol=1e-6)

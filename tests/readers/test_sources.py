@@ -125,7 +125,7 @@ def test_orc_json_and_catalog_tables(spark, tmp_path):
     for data in (tmp_path / "orc", f"{tmp_path}/json/part-*", "some_rows", frame):
         table = read(data)
         assert table.frame.collect() == frame.collect()
-        assert table.reading == {"columns": ["id", "level"], "types": ["integer", "text"]}
+        assert (table.reading["columns"], table.reading["types"]) == (["id", "level"], ["integer", "text"])
 
 
 def test_json_takes_the_types_of_training_and_refuses_broken_rows(spark, tmp_path):

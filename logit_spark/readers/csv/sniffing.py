@@ -39,6 +39,8 @@ def detect_encoding(sample: bytes, path: str) -> str:
         return "cp1252"
     if best := matches.best():
         return codecs.lookup(best.encoding).name
+    if has_zeros:
+        raise DataError(f"{path} is not text: it has zero bytes (NUL). Remove them, or set encoding or format.")
     raise DataError(f"{path} is not text in an encoding that can be told. Set encoding, or format.")
 
 

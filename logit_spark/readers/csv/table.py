@@ -71,7 +71,7 @@ def read_delimited(files: Files, request: Request) -> Source:
         table = MemoryTable(pa.Table.from_batches(map(without_dictionaries, decoder.typed(cells)), decoder.schema))
     else:
         table = DelimitedTable(files, decoder)
-    table.problems, table.styles, table.is_text_file = types.problems, sorted(types.styles), True
+    table.problems, table.styles, table.is_text_file = types.problems, types.styles, True
     table.settled = {*parsers, *partitions.fields}
     table.note = _note(files, splitter, types.styles)
     return table
