@@ -52,7 +52,10 @@ def uncommitted(store: Store, entries: list[Entry]) -> set[str]:
     if not paths:
         return set()
     journals = {parent(path) for path in paths if base_name(parent(path)).startswith(_PREFIX)}
-    journals |= set(_journals(store, parent(posixpath.commonprefix(list(paths)))))
+    partitions = {folder for folder in map(parent, paths) if "=" in base_name(folder)}
+    for root in set(map(table_root, {parent(posixpath.commonprefix(list(paths))), *partitions})):
+        with suppress(Exception):  # The user may have no right to list it, and each store refuses in its own way.
+            journals |= set(journals_of(store, root))
     strays = set()
     for journal in journals:
         if plan := _plan(store, journal):
@@ -64,7 +67,7 @@ def uncommitted(store: Store, entries: list[Entry]) -> set[str]:
 def recover(store: WritableStore, place: str, folders: Collection[str] = ()) -> None:
     """Settle what earlier runs left in an output, or only in some of its folders. Runs for other days go on."""
     prefixes = tuple(f"{folder}/" for folder in folders or [place])
-    for journal in _journals(store, place):
+    for journal in journals_of(store, place):
         has_begun = store.existing([f"{journal}/committed", f"{journal}/.old"])
         if plan := _plan(store, journal):
             names = [*plan.added, *plan.replaced, *plan.removed]
@@ -82,16 +85,11 @@ def move_in(store: WritableStore, draft: str, place: str, new: set[str], old: se
     _Change(store, f"{root}/{_PREFIX}{run}", plan).carry_out(draft)
 
 
-def _journals(store: Store, folder: str) -> list[str]:
-    """They are kept at a table's root, so that a run for the root and a run for one day find each other's."""
+def journals_of(store: Store, folder: str) -> list[str]:
+    """Journals are kept at a table's root, so that a run for the root and a run for one day find each other's."""
     root = table_root(folder)
     pattern = re.sub(r"[\\*\[\]{}]", "?", root)  # The stores escape these in different ways.
-    try:
-        return [f"{root}/{base_name(found)}" for found in store.glob(f"{pattern}/{_PREFIX}*")]
-    except OSError:
-        if root == folder:
-            raise
-        return []  # The user may see only this partition.
+    return [f"{root}/{base_name(found)}" for found in store.glob(f"{pattern}/{_PREFIX}*")]
 
 
 def _plan(store: Store, journal: str) -> Plan | None:

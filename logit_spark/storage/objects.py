@@ -30,6 +30,12 @@ class ObjectStore(WritableStore):
         with _as_os_errors():
             self._system, bucket = fs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", self._origin))
         self._bucket = bucket.rstrip("/")
+        try:
+            is_there = self.kind(self._origin) is not None
+        except OSError:  # The user's rights may begin further down.
+            is_there = True
+        if not is_there:  # Spark may have another endpoint, where it is.
+            raise OSError(f"There is no bucket {self._origin}")
 
     def kind(self, path: str) -> Kind:
         found = self._system.get_file_info(self._key(path)).type

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -11,13 +11,13 @@ from logit_spark.engine.session import plain_errors, setting, spark_session
 from logit_spark.errors import OutputError
 from logit_spark.storage.access import for_rows
 from logit_spark.storage.conforming import Layout, check_partitions, conformed, named, own_name
-from logit_spark.storage.inputs import input_names
+from logit_spark.storage.inputs import input_names, refuse_overlap
 from logit_spark.storage.outputs import as_output_errors, models_of_access, refuse_to_replace
 from logit_spark.storage.paths import disk_path, parent
 from logit_spark.storage.store import WritableStore
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql import Column, DataFrame, SparkSession
 
 _TRANSACTIONAL = ("delta", "iceberg")
 _PLAIN_FILES = ("parquet", "orc", "csv", "json", "avro", "hive")
@@ -41,6 +41,8 @@ class TableWriter:
             keys, self._details = _described(self._spark, name)
         if "Location" not in self._details and self._spark.catalog.getTable(name).tableType in ("VIEW", "TEMPORARY"):
             raise OutputError(f"{name} is a view, which cannot hold rows. Choose another name.")
+        if self._provider in _PLAIN_FILES:
+            refuse_overlap(self._details["Location"], inputs, ())
         self._keys = layout.partitions_in(self._place, keys)
 
     def prepared(self, frame: DataFrame) -> DataFrame:
@@ -64,15 +66,20 @@ class TableWriter:
                 self._create(frame)
             elif self._provider in _TRANSACTIONAL:
                 self._write_by_catalog(frame)
-            elif self._provider in _PLAIN_FILES:
-                self._write_files(frame)
+            elif self._provider in _PLAIN_FILES and self._mode == "append":
+                self._insert(frame, overwrite=False)
+            elif self._provider in _PLAIN_FILES and self._is_within_reach():
+                self._append_and_delete(frame)
             else:
-                with _computed(frame):  # A database, say, commits each task's rows by themselves.
+                with _computed(frame):  # Spark deletes the old rows first, and a database commits task by task.
                     self._insert(frame, overwrite=self._mode == "overwrite")
 
     @property
     def _provider(self) -> str:
-        return self._details.get("Provider", "").lower()
+        return self._details.get("Provider", "").lower() if "Location" in self._details else ""
+
+    def _is_within_reach(self) -> bool:
+        return isinstance(for_rows(self._details["Location"]).store, WritableStore)
 
     def _create(self, frame: DataFrame) -> None:
         catalog, keys = self._spark.catalog, [own_name(frame, key) or key for key in self._keys]
@@ -95,32 +102,36 @@ class TableWriter:
         else:
             writer.overwrite(lit(True))
 
-    def _write_files(self, frame: DataFrame) -> None:
-        """Spark's own overwrite deletes the folder first, and its permissions with it. So append, and delete after."""
-        if self._mode == "append":
+    def _append_and_delete(self, frame: DataFrame) -> None:
+        """Spark's own overwrite deletes the folder first, and its permissions with it."""
+        partitions = [row[0] for row in frame.select(self._partition).distinct().collect()] if self._keys else []
+        with _uncached(self._spark, self._name):
+            old = self._rows_by_file(partitions)
             self._insert(frame, overwrite=False)
-            return
-        if not isinstance(for_rows(self._details["Location"]).store, WritableStore):
-            with _computed(frame):
-                self._insert(frame, overwrite=True)
-            return
-        self._spark.catalog.refreshTable(self._name)
-        old = self._files_like(frame)
-        self._insert(frame, overwrite=False)
-        try:
-            _replace_files(old, self._files_like(frame) - old)
-        finally:
-            self._spark.catalog.refreshTable(self._name)
+            new = {path: rows for path, rows in self._rows_by_file(partitions).items() if path not in old}
+            # Spark's appends to one folder share a working folder, and can silently lose each other's files.
+            if sum(new.values()) != frame.count():
+                raise OutputError(
+                    f"{self._place} or the input changed during the write, so the earlier rows were kept beside the "
+                    "new. Run this again, with one writer at a time."
+                )
+            _replace_files(old, new)
 
-    def _files_like(self, frame: DataFrame) -> set[str]:
-        """The table's files in the partitions that the frame has rows for."""
-        from pyspark.sql.functions import array, input_file_name, to_json
+    @property
+    def _partition(self) -> Column:
+        from pyspark.sql.functions import array, to_json
+
+        return to_json(array(*(named(key).cast("string") for key in self._keys)))
+
+    def _rows_by_file(self, partitions: list[str]) -> dict[str, int]:
+        """The table's files, or those of some partitions."""
+        from pyspark.sql.functions import input_file_name
 
         table = self._spark.table(self._name)
         if self._keys:
-            partition = to_json(array(*(named(key).cast("string") for key in self._keys)))
-            table = table.where(partition.isin([row[0] for row in frame.select(partition).distinct().collect()]))
-        return {unquote(row[0]) for row in table.select(input_file_name()).distinct().collect()}
+            table = table.where(self._partition.isin(partitions))
+        counts = table.select(input_file_name().alias("file")).groupBy("file").count()
+        return {unquote(uri): rows for uri, rows in counts.collect()}
 
     def _insert(self, frame: DataFrame, *, overwrite: bool) -> None:
         settings = {"hive.exec.dynamic.partition.mode": "nonstrict"} if self._provider == "hive" else {}
@@ -157,7 +168,7 @@ def _described(spark: SparkSession, name: str) -> tuple[list[str], dict[str, str
     return [key.strip("`") for key in keys], dict(sections.get("# Detailed Table Information", []))
 
 
-def _replace_files(old: set[str], new: set[str]) -> None:
+def _replace_files(old: Collection[str], new: Collection[str]) -> None:
     """Give the new files the access of the old ones, and delete those."""
     if not old:
         return
@@ -169,6 +180,20 @@ def _replace_files(old: set[str], new: set[str]) -> None:
             store.copy_access(like, path)
     for path in sorted(before):
         store.delete(path)
+
+
+@contextmanager
+def _uncached(spark: SparkSession, name: str) -> Iterator[None]:
+    """Spark cannot tell which file a cached row came from, and keeps a table's listing."""
+    was_cached = spark.catalog.isCached(name)
+    spark.catalog.uncacheTable(name)
+    spark.catalog.refreshTable(name)
+    try:
+        yield
+    finally:
+        spark.catalog.refreshTable(name)
+        if was_cached:
+            spark.catalog.cacheTable(name)
 
 
 @contextmanager

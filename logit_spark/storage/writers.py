@@ -9,13 +9,15 @@ from logit_spark.errors import OutputError
 from logit_spark.storage import versions
 from logit_spark.storage.access import for_driver, for_output
 from logit_spark.storage.inputs import refuse_overlap
+from logit_spark.storage.journal import journals_of
 from logit_spark.storage.outputs import MODEL_FILES, Folder, as_output_errors, put_file, refuse_to_replace, wrong_kind
+from logit_spark.storage.paths import parent
 from logit_spark.storage.store import Kind, Store, WritableStore
 
 PathLike = str | os.PathLike[str]
 
 _PAUSES = (0.05, 0.1, 0.2, 0.4)
-"""Seconds between the tries of a read. S3A fails one if the object is replaced meanwhile."""
+"""Seconds between the tries of a read. While a file is replaced, S3A may fail one, and Azure may lack the file."""
 
 
 def read_file(path: PathLike) -> bytes:
@@ -24,10 +26,10 @@ def read_file(path: PathLike) -> bytes:
     for pause in _PAUSES:
         try:
             return _read(store, place)
-        except (FileNotFoundError, PermissionError):
-            raise
-        except OSError:
-            time.sleep(pause)
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) and not journals_of(store, parent(place)):
+                raise
+        time.sleep(pause)
     return _read(store, place)
 
 

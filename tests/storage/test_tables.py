@@ -1,5 +1,7 @@
 """Rows written to a catalog table."""
 
+import sys
+
 import pytest
 
 from logit_spark.errors import OutputError
@@ -8,6 +10,7 @@ from logit_spark.storage.conforming import Layout
 from logit_spark.storage.locations import Location
 from logit_spark.storage.server import ServerStore
 from logit_spark.storage.tables import TableWriter
+from tests.cluster.standalone import Driver
 
 pytestmark = pytest.mark.core
 
@@ -68,9 +71,13 @@ def test_a_table_keeps_what_it_is_and_its_other_days(spark, write, tmp_path, is_
     for path in (day, *day.iterdir()):
         path.chmod(0o700)
 
+    spark.catalog.cacheTable(NAME)
     write("SELECT * FROM VALUES (4, 'b:1'), (5, NULL), (6, 'c') AS t(id, day)", by=["day"])
     with pytest.raises(OutputError, match="would delete every partition"):
         write("SELECT 7 id, 'a' day")
+    with pytest.raises(OutputError, match="replace the input"):
+        write("SELECT 7 id, 'a' day", by=["day"], inputs=[day])
+    assert spark.catalog.isCached(NAME)
     assert rows(spark) == [(1, "a"), (4, "b:1"), (5, None), (6, "c")]
     assert (spark.sql(f"SHOW CREATE TABLE {NAME}").collect(), spark.conf.get(setting)) == before
     if is_shared:
@@ -96,3 +103,21 @@ def test_a_table_of_another_catalog(spark, write):
         with pytest.raises(Exception, match="on purpose"):
             write(FAILING, mode, name=name)
     assert rows(spark, name) == [(2, "b"), (3, "c")]
+
+
+def replace_a_day_in_hive(spark, format):
+    spark.sql(f"CREATE TABLE {format}_days (id int) PARTITIONED BY (day string) STORED AS {format}")
+    for values in ("(1, 'a'), (2, 'b')", "(3, 'b')"):
+        writer = TableWriter(f"{format}_days", Layout("overwrite", ["day"]))
+        writer.write(writer.prepared(spark.sql(f"SELECT * FROM VALUES {values} AS t(id, day)")))
+    return rows(spark, f"{format}_days"), spark.conf.get("hive.exec.dynamic.partition.mode", None)
+
+
+@pytest.mark.slow
+def test_hive_tables(tmp_path):
+    driver = Driver(tmp_path, sys.executable, {"spark.master": "local[2]", "spark.sql.catalogImplementation": "hive"})
+    try:
+        for format in ("orc", "textfile"):
+            assert driver(replace_a_day_in_hive, format) == ([(1, "a"), (3, "b")], None)
+    finally:
+        driver.stop()

@@ -2,12 +2,12 @@ import os
 import stat
 import struct
 from contextlib import nullcontext
+from unittest.mock import Mock
 
 import pytest
 
 from logit_spark.errors import OutputError
 from logit_spark.storage.disk import DiskStore
-from logit_spark.storage.store import without_group
 from logit_spark.storage.writers import check_output, read_file, write_file, write_folder
 
 OLD = {"model.json": b"old", "metrics.json": b"old"}
@@ -117,8 +117,19 @@ def test_the_mode_group_and_owner_are_kept(out):
 
 
 @pytest.mark.parametrize(("before", "after"), [(0o664, 0o604), (0o640, 0o600), (0o604, 0o600)])
-def test_a_group_that_cannot_be_kept_gives_no_access_to_another(before, after):
-    assert without_group(before) == after
+def test_a_group_that_cannot_be_kept_gives_no_access_to_another(out, monkeypatch, before, after):
+    old, real = out / "model.json", os.stat
+    old.chmod(before)
+
+    def with_another_group(path, **keywords):
+        status = real(path, **keywords)
+        return os.stat_result([*status[:5], status.st_gid + (path == str(old)), *status[6:]])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", with_another_group)
+        patch.setattr(os, "chown", Mock(side_effect=PermissionError))
+        write_folder(out, NEW, overwrite=True)
+    assert access(old)[0] == after
 
 
 @pytest.mark.usefixtures("either_way")
