@@ -34,7 +34,10 @@ class HadoopStore(WritableStore):
     def __init__(self, path: str) -> None:
         context: Any = spark_session().sparkContext
         self._hadoop = context._jvm.org.apache.hadoop
-        self._jvm, self._gateway, self._path = context._jvm, context._gateway, self._hadoop.fs.Path
+        # Looked up once, since each dot is a call into the JVM.
+        self._gateway, self._path = context._gateway, self._hadoop.fs.Path
+        self._permission, self._rename_option = self._hadoop.fs.permission.FsPermission, self._hadoop.fs.Options.Rename
+        self._streams = context._jvm.org.apache.commons.io.IOUtils
         with _as_os_errors():
             self._system = self._path(path).getFileSystem(context._jsc.hadoopConfiguration())
         self._scheme = self._system.getUri().getScheme()
@@ -47,9 +50,10 @@ class HadoopStore(WritableStore):
 
     def kind(self, path: str) -> Kind:
         with _as_os_errors():
-            if not self._system.exists(self._path(path)):
+            place = self._path(path)
+            if not self._system.exists(place):
                 return None
-            return "folder" if self._system.getFileStatus(self._path(path)).isDirectory() else "file"
+            return "folder" if self._system.getFileStatus(place).isDirectory() else "file"
 
     def glob(self, pattern: str) -> list[str]:
         with _as_os_errors():
@@ -82,7 +86,7 @@ class HadoopStore(WritableStore):
 
     def read(self, path: str) -> bytes:
         with _as_os_errors(), closing(self._system.open(self._path(path))) as stream:
-            return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
+            return bytes(self._streams.toByteArray(stream))
 
     def write(self, path: str, data: bytes) -> None:
         with _as_os_errors():
@@ -98,7 +102,7 @@ class HadoopStore(WritableStore):
 
     def replace(self, source: str, target: str) -> None:
         if self._scheme in _RENAMING_OVER:
-            self._rename(source, target, self._hadoop.fs.Options.Rename.OVERWRITE)
+            self._rename(source, target, self._rename_option.OVERWRITE)
         else:  # An object is put whole, while a rename over it would delete it first.
             self.write(target, self.read(source))
             self.delete(source)
@@ -111,17 +115,17 @@ class HadoopStore(WritableStore):
     def make_private(self, folder: str) -> None:
         with _as_os_errors():
             self._system.mkdirs(self._path(parent(folder)))  # These get the usual mode.
-            self._system.mkdirs(self._path(folder), self._hadoop.fs.permission.FsPermission("700"))
+            self._system.mkdirs(self._path(folder), self._permission("700"))
 
     def copy_access(self, old: str, new: str) -> None:
-        target, permissions = self._path(new), self._hadoop.fs.permission
+        target = self._path(new)
         with _as_os_errors():
             before, now = self._system.getFileStatus(self._path(old)), self._system.getFileStatus(target)
             mode = before.getPermission().toShort()
             if before.hasAcl():
                 entries = self._system.getAclStatus(self._path(old)).getEntries()
-                whole = permissions.AclUtil.getAclFromPermAndEntries(before.getPermission(), entries)
-                self._system.setAcl(target, whole)
+                acls = self._hadoop.fs.permission.AclUtil
+                self._system.setAcl(target, acls.getAclFromPermAndEntries(before.getPermission(), entries))
             elif now.hasAcl():
                 self._system.removeAcl(target)
             if now.getGroup() != before.getGroup():
@@ -130,21 +134,21 @@ class HadoopStore(WritableStore):
                         self._system.setOwner(target, None, before.getGroup())
                 except OSError:
                     mode = without_group(mode)
-            self._system.setPermission(target, permissions.FsPermission(f"{mode:03o}"))
+            self._system.setPermission(target, self._permission(f"{mode:03o}"))
         if now.getOwner() != before.getOwner():
             with suppress(OSError), _as_os_errors():  # Only the superuser may give a file away.
                 self._system.setOwner(target, before.getOwner(), None)
 
     def rename_folder(self, source: str, target: str) -> bool:
         try:
-            self._rename(source, target, self._hadoop.fs.Options.Rename.NONE)
+            self._rename(source, target, self._rename_option.NONE)
         except OSError:
             return False
         return True
 
     def _rename(self, source: str, target: str, option: Any) -> None:
         """Unlike the plain rename, this can replace a file, and never moves one folder into another."""
-        options = self._gateway.new_array(self._hadoop.fs.Options.Rename, 1)
+        options = self._gateway.new_array(self._rename_option, 1)
         options[0] = option
         with _as_os_errors():
             context = self._hadoop.fs.FileContext.getFileContext(self._system.getUri(), self._system.getConf())

@@ -26,7 +26,12 @@ class Hdfs:
 
     @property
     def settings(self):
-        return {"spark.hadoop.dfs.replication": "1"}
+        return {
+            "spark.hadoop.dfs.replication": "1",
+            # Closing a file may wait this long for the data node's report. The default is 400.
+            "spark.hadoop.dfs.client.block.write.locateFollowingBlock.initial.delay.ms": "20",
+            "spark.hadoop.dfs.client.block.write.locateFollowingBlock.retries": "12",
+        }
 
     def shell(self, *arguments):
         """What `hdfs dfs ARGUMENTS` prints."""
@@ -120,6 +125,7 @@ def hdfs_server(folder):
         "hadoop.tmp.dir": folder,
         "dfs.datanode.hostname": "127.0.0.1",
         "dfs.namenode.datanode.registration.ip-hostname-check": "false",
+        "dfs.namenode.acls.enabled": "true",
         "dfs.replication": "1",
         "dfs.webhdfs.enabled": "false",
     }

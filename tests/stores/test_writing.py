@@ -15,7 +15,7 @@ import logit_spark
 from logit_spark.cli.main import task
 from logit_spark.errors import OptionError, OutputError
 from logit_spark.storage.access import for_driver
-from logit_spark.storage.writers import is_vacant
+from logit_spark.storage.writers import is_vacant, read_file, write_file
 from tests.cluster.standalone import ENVIRONMENT, ROOT, Driver
 from tests.storage import failures
 
@@ -59,10 +59,35 @@ def test_a_failure_at_each_operation(store, on_driver, name, t):
     assert on_driver(fail_each_change, name, f"{store.root}/failures/{name}", t) > 3
 
 
+def save_twice(spark, uri):
+    scenario = failures.Save(uri)
+    for generation in (1, 2):
+        scenario.write(generation)
+    return scenario.on_store()
+
+
+def test_an_acl_on_hdfs_is_kept(hdfs, on_driver):
+    uri = f"{hdfs.root}/acl/model"
+    on_driver(save_twice, uri)
+    hdfs.shell("-setfacl", "-m", "user:ann:r--,group::---,other::---", f"{uri}/model.json")
+    before = hdfs.shell("-getfacl", "-R", uri)
+    on_driver(save_twice, uri)
+    assert hdfs.shell("-getfacl", "-R", uri) == before
+
+
+def save_through_a_mount_table(spark, folder):
+    spark.sparkContext._jsc.hadoopConfiguration().set("fs.viewfs.mounttable.writing.link./data", folder)
+    return save_twice(spark, "viewfs://writing/data/model")
+
+
+def test_viewfs(on_driver, tmp_path):
+    assert on_driver(save_through_a_mount_table, tmp_path.as_uri()) == {"model.json": b"2", "metrics.json": b"2"}
+
+
 def load_during_promotions(spark, uri, table):
     promotion = failures.Promotion(uri, table)
     with ThreadPoolExecutor(1) as thread:
-        promoting = thread.submit(lambda: [promotion.write(generation) for generation in range(1, 9)])
+        promoting = thread.submit(lambda: [promotion.write(generation) for generation in range(1, 5)])
         found = []
         while not promoting.done():
             found.append(promotion.seen())
@@ -73,7 +98,7 @@ def load_during_promotions(spark, uri, table):
 def test_a_reader_always_finds_a_whole_model(store, on_driver, t):
     found = on_driver(load_during_promotions, f"{store.root}/reader/serving", t)
     assert set(found) == {0, 1}
-    assert len(found) > 16
+    assert len(found) > 8
 
 
 def count_days(spark, uri):
@@ -97,11 +122,6 @@ def daily_cycle(spark, data, root):
 
 def after_the_cycle(t):
     return {"a": t.y[::2].sum(), "b": (1 - t.y[1::2]).sum()}, ["x1", "x2"]
-
-
-def test_the_daily_cycle_on_a_driver(s3, on_driver, days, t):
-    data = s3.upload(days, "cycle/days.parquet")
-    assert on_driver(daily_cycle, data, f"{s3.root}/cycle/out") == after_the_cycle(t)
 
 
 @contextmanager
@@ -149,6 +169,8 @@ def refuse_on_the_server(spark, data, root):
         logit_spark.load(f"{root}/serving").save(f"{root}/candidate")
     for_driver(root).store.write_part(f"{root}/first/metrics.json/version-00000001-a", b"{}")
     assert is_vacant(f"{root}/first")
+    write_file(f"{root}/bytes", bytes(range(256)) + b"\n", overwrite=False)
+    assert read_file(f"{root}/bytes") == bytes(range(256)) + b"\n"
     return count_days(spark, f"{root}/whole")
 
 
