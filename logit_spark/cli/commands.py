@@ -153,7 +153,8 @@ def score(
     model = logit_spark.load(model_path)
     scored = transform(model, data, checked, prefix, as_text=bool(output) and output_format == "csv")
     rows = writer.prepared(scored)
-    counts = score_counts(model, scored)  # Before the write, which changes an input that is a view of the output.
+    # Before the write, which changes an input that is a view of the output.
+    counts = score_counts(model, scored, checked)
     writer.write(rows)
     text = "{rows_with_missing:,} with missing values, {rows_with_new_levels:,} with new levels.".format(**counts)
     _show(as_json, f"Wrote {counts['rows']:,} rows to {place}: {text}", {"output": place, **counts})

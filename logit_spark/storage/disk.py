@@ -9,7 +9,6 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from logit_spark.storage.paths import base_name, is_hidden
 from logit_spark.storage.store import Entry, Kind, WritableStore, without_group
 
 _ACLS = ("system.posix_acl_access", "system.posix_acl_default")
@@ -31,15 +30,11 @@ class DiskStore(WritableStore):
         return sorted(glob.glob(pattern))
 
     def walk(self, path: str) -> list[Entry]:
-        try:
-            match self.kind(path):
-                case "folder":
-                    return [entry for name in sorted(os.listdir(path)) for entry in self.walk(f"{path}/{name}")]
-                case "file":
-                    return [Entry(path, os.path.getsize(path))]
-        except OSError:
-            if not is_hidden(base_name(path)):  # Another run's draft is private, and may go at any moment.
-                raise
+        match self.kind(path):
+            case "folder":
+                return self._walk_each(path, sorted(os.listdir(path)))
+            case "file":
+                return [Entry(path, os.path.getsize(path))]
         return []
 
     def read(self, path: str) -> bytes:

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from logit_spark.engine.session import spark_session
-from logit_spark.storage.paths import base_name, is_hidden, parent
+from logit_spark.storage.paths import parent
 from logit_spark.storage.store import Entry, Kind, WritableStore, without_group
 
 _STATUS = re.compile(r"\{path=(.*?); isDirectory=false; length=(\d+);", re.DOTALL)
@@ -65,13 +65,11 @@ class HadoopStore(WritableStore):
         try:
             return self._walk_at_once(path)
         except OSError:
-            if is_hidden(base_name(path)):  # Another run's draft is private, and may go at any moment.
-                return []
             if self.kind(path) == "file":
                 raise
         with _as_os_errors():
             names = sorted(status.getPath().getName() for status in self._system.listStatus(self._path(path)))
-        return [entry for name in names for entry in self.walk(f"{path}/{name}")]
+        return self._walk_each(path, names)
 
     def _walk_at_once(self, path: str) -> list[Entry]:
         with _as_os_errors():
@@ -80,7 +78,8 @@ class HadoopStore(WritableStore):
             )
             # As one text, because each call into the JVM takes longer than listing a file does.
             entries = [Entry(name, int(size)) for name, size in _STATUS.findall(statuses.toString())]
-            if len(entries) != statuses.size():  # This file system describes its files in its own way.
+            # Some file systems, such as viewfs, describe their files in their own way.
+            if sum(entry.path.startswith(path) for entry in entries) != statuses.size():
                 entries = [Entry(status.getPath().toString(), status.getLen()) for status in statuses]
         return sorted(entries)
 

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from logit_spark.storage.paths import is_hidden
+
 Kind = Literal["file", "folder"] | None
 
 
@@ -53,6 +55,16 @@ class Store(ABC):
     def for_spark(self, path: str) -> str:
         """The path as Spark's readers and writers take it."""
         return path
+
+    def _walk_each(self, folder: str, names: Sequence[str]) -> list[Entry]:
+        entries = []
+        for name in names:
+            try:
+                entries += self.walk(f"{folder}/{name}")
+            except OSError:
+                if not is_hidden(name):  # Another run's draft is private, and may go at any moment.
+                    raise
+        return entries
 
 
 class WritableStore(Store):

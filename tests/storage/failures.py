@@ -165,12 +165,12 @@ def fail_each_operation(scenario, manner, operations=OPERATIONS, check_access=la
         if not is_done:
             scenario.write(step + 1)
             assert scenario.seen() == wanted, step
-            check_access()
         if isinstance(scenario, Scores):
             assert scenario.on_store().keys() == wanted, step
         elif not isinstance(scenario, Promotion):
             assert set(scenario.on_store().values()) == {b"%d" % wanted}, step
         if not state.fired:
+            check_access()
             return step
     raise AssertionError("The operations do not end")
 
