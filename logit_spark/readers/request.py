@@ -36,6 +36,8 @@ class Request:
     """The expressions that the model computes."""
     levels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By column and trimmed text, the model's levels that are padded or spelt like a missing value."""
+    wanted: tuple[str, ...] = ()
+    """Further columns that the caller needs, which the name of a folder may have to supply."""
     others: Literal["ignored", "exact", "text"] = "ignored"
     """Whether the rows go back to the user, and the columns outside `kinds` then in their exact types or as text."""
 
@@ -83,6 +85,7 @@ class Request:
         """Whether the model or an option asks for a column by name."""
         options = self._texts("label", "features", "exclude", "categorical", "cluster", "fold_group", "formula")
         named = self.as_numbers | names_in(options) | {path[0].casefold() for path in self.kinds or ()}
+        named |= {name.casefold() for name in self.wanted}
         return column in options or column.casefold() in named
 
     @cached_property

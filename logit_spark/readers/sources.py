@@ -15,12 +15,12 @@ from logit_spark.errors import DataError, OptionError, SetupError
 from logit_spark.readers.csv.table import read_delimited
 from logit_spark.readers.delta import NeedsSpark, live_files
 from logit_spark.readers.files import File, Files
-from logit_spark.readers.json_table import read_json
+from logit_spark.readers.json.table import read_json
 from logit_spark.readers.libsvm import looks_like_libsvm, read_libsvm
 from logit_spark.readers.lines import largest_head
 from logit_spark.readers.listing import Roots, enclosing_folders, find_roots, list_files
 from logit_spark.readers.pandas_table import read_pandas
-from logit_spark.readers.parquet import read_parquet
+from logit_spark.readers.parquet.table import read_parquet
 from logit_spark.readers.partitions import Partitions, stored_frame, with_partitions
 from logit_spark.readers.request import Request
 from logit_spark.readers.table_formats import TableFolder

@@ -15,7 +15,8 @@ from logit_spark.engine.session import named_job, spark_session, task_slots
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches
 from logit_spark.errors import DataError, LogitSparkError
-from logit_spark.readers.column_types import Evidence, Types, examine
+from logit_spark.readers.column_types import Types
+from logit_spark.readers.evidence import Evidence, examine
 from logit_spark.readers.request import Request
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from logit_spark.features.arrow import column_at
 from logit_spark.features.columns import Input
 from logit_spark.features.reader import batch_names
 from logit_spark.readers.cells import cleaned, has_value
-from logit_spark.readers.column_types import Evidence, looks_typed
+from logit_spark.readers.evidence import Evidence, looks_typed
 from logit_spark.readers.request import Path, Request
 from logit_spark.readers.survey import Examiner, on_executors, summed
 from logit_spark.readers.tables import Source

@@ -69,10 +69,17 @@ def _untidy_levels(record: Record, request: Request) -> dict[str, dict[str, str]
 
 
 def open_for_scoring(
-    record: Record, data: Any, options: ReadOptions, added: Iterable[str], *, as_text: bool = False
+    record: Record,
+    data: Any,
+    options: ReadOptions,
+    added: Iterable[str],
+    *,
+    as_text: bool = False,
+    wanted: Sequence[str] = (),
 ) -> Table:
     """The table, read with the model's types. It must not have a column of an `added` name."""
-    table = read_table(data, replace(request_for(record, options), others="text" if as_text else "exact"))
+    request = replace(request_for(record, options), others="text" if as_text else "exact", wanted=tuple(wanted))
+    table = read_table(data, request)
     refuse_clash(table.schema.names, added, str if isinstance(data, pd.DataFrame) else str.casefold)
     refuse_unmatchable_levels(record, table)
     return table

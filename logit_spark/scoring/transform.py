@@ -33,13 +33,22 @@ def output_names(record: Record, prefix: str = "") -> dict[str, str]:
     return {role: prefix + role for role in roles}
 
 
-def transform(record: Record, data: Any, options: RowOptions, prefix: str = "", *, as_text: bool = False) -> Any:
+def transform(
+    record: Record,
+    data: Any,
+    options: RowOptions,
+    prefix: str = "",
+    *,
+    as_text: bool = False,
+    wanted: Sequence[str] = (),
+) -> Any:
     """pandas gives pandas. Anything else gives a lazy Spark DataFrame.
 
     With `as_text`, the columns of a text file that the model does not read stay text, to be written as they were.
+    A folder such as date=D at or above the path given adds its column if that is `wanted`.
     """
     names = output_names(record, prefix)
-    table = open_for_scoring(record, data, options, names.values(), as_text=as_text)
+    table = open_for_scoring(record, data, options, names.values(), as_text=as_text, wanted=wanted)
     if options.where:
         Columns(table).check_condition(options.where, "where")
     if isinstance(data, pd.DataFrame):

@@ -13,7 +13,7 @@ from logit_spark.errors import DataError
 from logit_spark.features.columns import OPEN_WIDTH
 from logit_spark.readers import files, libsvm
 from logit_spark.readers.cells import CANDIDATES, MISSING, Parser, parsed
-from logit_spark.readers.column_types import examine
+from logit_spark.readers.evidence import examine
 from logit_spark.readers.request import Request
 from logit_spark.readers.sources import read_table
 

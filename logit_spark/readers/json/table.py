@@ -14,8 +14,8 @@ from logit_spark.engine.table import Batches, Feed
 from logit_spark.errors import DataError, LimitError
 from logit_spark.readers.csv.sniffing import encoding_of
 from logit_spark.readers.files import File, Files, refuse_too_large, whole_files
-from logit_spark.readers.json_rows import Row, rows_of_document, rows_of_lines
-from logit_spark.readers.json_values import as_array, common_type, storable, type_of
+from logit_spark.readers.json.rows import Row, rows_of_document, rows_of_lines
+from logit_spark.readers.json.values import as_array, common_type, storable, type_of
 from logit_spark.readers.lines import (
     driver_chunk,
     is_wide,

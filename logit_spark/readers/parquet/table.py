@@ -19,7 +19,7 @@ from logit_spark.features.columns import UNSUPPORTED, leaves, type_name
 from logit_spark.features.rows import block_bytes
 from logit_spark.readers import files as limits
 from logit_spark.readers.files import File, Files, whole_files
-from logit_spark.readers.footers import Footers, RowGroup, read_footers
+from logit_spark.readers.parquet.footers import Footers, RowGroup, read_footers
 from logit_spark.readers.partitions import Partitions, stored_frame, with_partitions
 from logit_spark.readers.request import Request
 from logit_spark.readers.survey import on_executors

@@ -1,0 +1,1 @@
+"""JSON: its rows, their values, and the table that they make."""

@@ -1,0 +1,1 @@
+"""Parquet: the footers of its files, and the table that they make."""
