@@ -183,3 +183,15 @@ def test_an_output_within_an_input_is_refused(run, tmp_path, line):
     in_full = re.sub(r"\b(lake|(?<=[ ])model)\b", rf"{tmp_path}/\1", line)
     assert "next run would read" in run(in_full, 1).cause
     assert sorted(path.name for path in Path().rglob("*")) == ["lake", "t.csv"]
+
+
+@pytest.mark.slow
+def test_score_from_csv_to_a_partitioned_table_and_to_partitioned_csv(run, spark, t, tmp_path):
+    logit_spark.fit(t, "y").save("model")
+    Path("new.csv").write_text("key,day,x1,x2\n001.10,a,1,2\n+447700900123,,3,\n")
+    score = f"score {tmp_path}/new.csv --model model --partition-by day --overwrite --json"
+    for output in ("--output-table by_day", f"--output {tmp_path}/scores --output-format csv") * 2:
+        assert run(f"{score} {output}").json["rows_with_missing"] == 1
+    for written in (spark.table("by_day"), spark.read.csv(f"{tmp_path}/scores", header=True)):
+        assert sorted(written.select("key", "day").collect()) == [("+447700900123", None), ("001.10", "a")]
+    spark.sql("DROP TABLE by_day")
