@@ -7,11 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from logit_spark.readers.cells import (
-    CANDIDATES,
-    TEXT,
-    Parser,
-)
+from logit_spark.readers.cells import CANDIDATES, TEXT, Parser
 from logit_spark.readers.evidence import COMMA, POINT, Evidence
 
 _DATE_NAME = re.compile(

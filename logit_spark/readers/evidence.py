@@ -11,16 +11,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logit_spark.readers.cells import (
-    BEFORE_YEAR,
-    CANDIDATES,
-    CURRENCY,
-    MISSING,
-    Parser,
-    cleaned,
-    has_value,
-    plain_cast,
-)
+from logit_spark.readers.cells import BEFORE_YEAR, CANDIDATES, CURRENCY, MISSING, Parser, cleaned, has_value, plain_cast
 
 POINT, COMMA = Parser("number", "."), Parser("number", ",")
 _NUMERIC = [parser for parser in CANDIDATES if parser.kind in ("integer", "number")]

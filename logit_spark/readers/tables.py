@@ -12,15 +12,7 @@ from pyarrow import types
 from logit_spark.engine.session import spark_session
 from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches, Feed, FrameTable, Table
-from logit_spark.features.columns import (
-    OPEN_WIDTH,
-    UNSUPPORTED,
-    VECTOR,
-    is_list,
-    is_number,
-    is_text,
-    is_vector,
-)
+from logit_spark.features.columns import OPEN_WIDTH, UNSUPPORTED, VECTOR, is_list, is_number, is_text, is_vector
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -12,11 +12,7 @@ from logit_spark.engine.table import Batches, Feed
 from logit_spark.readers.cells import Parser, parsed
 from logit_spark.readers.csv.records import Splitter
 from logit_spark.readers.files import Files
-from logit_spark.readers.lines import (
-    Chunk,
-    line_frame,
-    worker_chunks,
-)
+from logit_spark.readers.lines import Chunk, line_frame, worker_chunks
 from logit_spark.readers.tables import DecodedTable
 
 if TYPE_CHECKING:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -19,14 +18,9 @@ from logit_spark.readers.csv.sniffing import detect_encoding
 from logit_spark.readers.evidence import Evidence
 from logit_spark.readers.exact_types import common_parser, exact_parser
 from logit_spark.readers.files import Files
-from logit_spark.readers.lines import (
-    driver_chunk,
-)
+from logit_spark.readers.lines import driver_chunk
 from logit_spark.readers.request import Request
 from logit_spark.readers.survey import Examiner, on_executors
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

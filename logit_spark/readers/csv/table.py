@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -14,18 +13,11 @@ from logit_spark.readers.csv.records import Layout, Splitter
 from logit_spark.readers.csv.sniffing import SEPARATORS, Sniffer, encoding_of
 from logit_spark.readers.csv.survey import Survey, surveyed
 from logit_spark.readers.files import Files
-from logit_spark.readers.lines import (
-    heads,
-    is_wide,
-    numbering_bad_lines,
-)
+from logit_spark.readers.lines import heads, is_wide, numbering_bad_lines
 from logit_spark.readers.partitions import Partitions
 from logit_spark.readers.request import Request
 from logit_spark.readers.survey import Examiner, types_of
 from logit_spark.readers.tables import MemoryTable, Source, without_dictionaries
-
-if TYPE_CHECKING:
-    pass
 
 
 def read_delimited(files: Files, request: Request) -> Source:
