@@ -151,7 +151,8 @@ def score(
     inputs, place = [data, model_path], str(output or output_table)
     writer = FolderWriter(place, output_format, layout, inputs) if output else TableWriter(place, layout, inputs)
     model = logit_spark.load(model_path)
-    scored = transform(model, data, checked, prefix, as_text=bool(output) and output_format == "csv")
+    as_text = bool(output) and output_format == "csv"
+    scored = transform(model, data, checked, prefix, as_text=as_text, wanted=layout.partition_by)
     rows = writer.prepared(scored)
     # Before the write, which changes an input that is a view of the output.
     counts = score_counts(model, scored, checked)

@@ -58,10 +58,17 @@ class TypedTable(Table):
             # Levels and classes keep the user's own spelling, unless some of the cells are missing values.
             if name not in request.categorical or name in request.known or evidence.filled < evidence.cells:
                 return Parse(name, parser, request.missing(name))
-        was_from_file = "styles" in request.like and request.known.get(name) == "text"
-        if was_from_file or (self._source.is_text_file and not request.like and name not in self._source.declared_text):
+        if self._is_tidied(name):
             return Tidy(request.missing(name), trims=True)
         return Tidy(given, trims=False) if given else None
+
+    def _is_tidied(self, name: str) -> bool:
+        """Whether a column is tidied as a text file's are, because this table or the model's was such a file."""
+        request, source = self._request, self._source
+        if not request.like:
+            return source.is_text_file and name not in source.declared_text
+        # An untidy level came from the name of a folder, and is to be matched as it is.
+        return "styles" in request.like and request.known.get(name) == "text" and name not in request.levels
 
     @property
     def note(self) -> str | None:  # type: ignore[override]

@@ -12,7 +12,7 @@ def fitted(t, values, formula="y ~ C(at)"):
     return logit_spark.fit(table, formula=formula), table
 
 
-@pytest.mark.parametrize("formula", ["y ~ at", "y ~ hash(at, 64)"])
+@pytest.mark.parametrize("formula", ["y ~ C(at)", "y ~ hash(at, 64)"])
 @pytest.mark.parametrize("method", ["transform", "explain", "evaluate"])
 def test_timestamps_are_refused_where_training_had_text(t, method, formula):
     model, table = fitted(t, TIMES, formula)
@@ -21,9 +21,15 @@ def test_timestamps_are_refused_where_training_had_text(t, method, formula):
 
 
 def test_spark_columns_that_cannot_match_are_refused(spark, t):
-    for trained, given in [(TIMES, "timestamp"), (pd.to_datetime(TIMES), "string"), (["1/30/24", "1/31/24"], "date")]:
+    for trained, given in [(TIMES, "timestamp"), (["1/30/24", "1/31/24"], "date")]:
         with pytest.raises(logit_spark.LogitSparkError, match="none of its values would match"):
             fitted(t, trained)[0].transform(spark.sql(f"select cast('{TIMES[0]}' as {given}) `at`"))
+
+
+def test_text_in_spark_is_read_as_the_timestamps_of_training(spark, t):
+    model, table = fitted(t, pd.to_datetime(TIMES))
+    scored = model.transform(spark.sql(f"select '{TIMES[0]}' `at`")).first()
+    assert scored.probability == pytest.approx(table.y[::2].mean(), abs=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_drop_scores_null_and_error_raises(t):
     [
         ({"x1": [np.inf], "x2": [0]}, "'x1' holds an infinity"),
         ({"x1": [0], "X2": [0]}, "no column 'x2'.*'X2'"),
-        ({"x1": ["high"], "x2": [0]}, "'x1' cannot be read as a number"),
+        ({"x1": ["high"], "x2": [0]}, "'x1'.*'high', which is not a number"),
         ({"x1": [[1.0]], "x2": [0]}, "'x1' holds list"),
         ({"x1": [0], "x2": [0], "margin": [0]}, "'margin'.*prefix"),
     ],

@@ -59,9 +59,15 @@ def test_levels_score_from_any_type(spark, t):
     )
     expected = model.transform(pd.DataFrame({"c": ["2", None]})).margin
     assert expected[0] != expected[1]
-    for kind, absent in [("double", "'nan'"), ("string", "null"), ("decimal(5, 2)", "null"), ("short", "null")]:
-        frame = spark.sql(f"select cast(c as {kind}) c from values ('2'), ({absent}) as t(c)")
+    for kind in ("string", "decimal(5, 2)", "short"):
+        frame = spark.sql(f"select cast(c as {kind}) c from values ('2'), (null) as t(c)")
         np.testing.assert_allclose([row.margin for row in model.transform(frame).collect()], expected)
+
+    doubles = spark.sql("select double(c) c from values ('2'), ('nan') as t(c)")
+    with pytest.raises(logit_spark.LogitSparkError, match="too few digits"):
+        model.transform(doubles)
+    short = logit_spark.fit(t.assign(c=np.resize([1, 2, 3], len(t))), label="y", features=["c"], categorical=["c"])
+    np.testing.assert_allclose([row.margin for row in short.transform(doubles).collect()], expected)
 
 
 @pytest.mark.core

@@ -177,7 +177,7 @@ def test_dates_become_weekday_month_and_hour(t):
 
 
 def test_default_features_leave_out_identifiers_and_roles(t):
-    table = t.assign(customer_id=t.index, note=[f"n{row}" for row in t.index], paid=t.index * 7 % 400, w=1, blob=b"x")
+    table = t.assign(customer_id=t.index, note=[f"n{row}" for row in t.index], paid=t.index * 7 % 400, w=1, blob=b"\0")
     model = fit(table, label="y", weight="w")
     assert list(model.coefficients.index) == ["(Intercept)", "x1", "x2", "paid"]
     assert set(model.account.columns_left_out) == {"customer_id", "note", "w", "blob"}
