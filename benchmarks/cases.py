@@ -202,12 +202,20 @@ def text(bench: Bench) -> None:
     source, read = bench.table("1 GB of text"), bench.spark.read
     readers = {
         "csv": partial(read.csv, header=True, inferSchema=True),
+        "json": read.json,
         "libsvm": bench.spark.read.format("libsvm").load,
     }
     for format, reader in readers.items():
         path = tables.as_text(source, format)
         mllib = bench.time(lambda path=path, reader=reader: peers.mllib(reader(str(path)), LogisticRegression()))
         race(bench, f"a 1 GB {format.upper()} file", 3, source, bench.time(partial(ours, path)), mllib)
+
+
+def delta(bench: Bench) -> None:
+    """MLlib reads the same files as plain Parquet, since it needs Delta's jars for the log."""
+    source = bench.table("mixed")
+    mine = bench.time(partial(ours, tables.as_delta(source), RIDGE))
+    race(bench, "mixed, as a Delta table by path", 10, source, mine, theirs(bench, source, RIDGE), reg_param=RIDGE)
 
 
 def small(bench: Bench) -> None:
@@ -303,6 +311,7 @@ CASES = {
     "models": models,
     "cv": cross_validation,
     "text": text,
+    "delta": delta,
     "small": small,
     "cold": cold,
     "growth": growth,

@@ -1,6 +1,7 @@
 """Seeded synthetic tables, written once as Parquet. Labels are drawn from a logistic model."""
 
 import json
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -153,16 +154,29 @@ def _marked(table: pa.Table) -> pa.Table:
 
 
 def as_text(source: Path, format: str) -> Path:
-    """A table of numbers as one CSV or LIBSVM file."""
+    """A table of numbers as one CSV, JSON Lines or LIBSVM file."""
     path = source.with_name(f"{source.name}.{format}")
     if not path.exists():
         table, scratch = pq.read_table(source), path.with_suffix(".partial")
         if format == "csv":
             pyarrow.csv.write_csv(table, scratch)
+        elif format == "json":
+            table.to_pandas().to_json(scratch, orient="records", lines=True, double_precision=15)
         else:
             from sklearn.datasets import dump_svmlight_file
 
             frame = table.to_pandas()
             dump_svmlight_file(frame.drop(columns="label"), frame.label, str(scratch), zero_based=False)
         scratch.rename(path)
+    return path
+
+
+def as_delta(source: Path) -> Path:
+    """The same files, with a Delta log."""
+    from deltalake import convert_to_deltalake
+
+    path = source.with_name(f"{source.name}.delta")
+    if not path.exists():
+        shutil.copytree(source, path, ignore=shutil.ignore_patterns("_SUCCESS"))
+        convert_to_deltalake(path)
     return path

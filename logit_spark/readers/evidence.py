@@ -80,6 +80,11 @@ class Evidence:
         return len(values.unique()) < len(values)
 
     @property
+    def is_only_digits(self) -> bool:
+        """Whether every cell is a plain whole number, as codes are. None is spelt as missing."""
+        return self.read[Parser("integer", ".")] == self.cells > 0 and not (self.has_marks or self.currencies)
+
+    @property
     def may_start_with_year(self) -> bool:
         """Whether the last parts of short dates could be days, and vary as days do: more than the first parts."""
         firsts, lasts = ({date[part] for date in self.short_dates} for part in (0, 1))

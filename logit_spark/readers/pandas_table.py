@@ -31,6 +31,7 @@ def read_pandas(frame: pd.DataFrame, request: Request) -> MemoryTable:
     schema = pa.schema([field for field, _ in columns])
     table = MemoryTable(pa.Table.from_arrays([array for _, array in columns], schema=schema))
     table.declared_text = [name for name, series in named if isinstance(series.dtype, pd.CategoricalDtype)]
+    table.mixed = [name for name, series in named if pd.api.types.infer_dtype(series).startswith("mixed")]
     return table
 
 

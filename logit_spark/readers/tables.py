@@ -43,6 +43,9 @@ class Source(Table):
     declared_text: Collection[str] = ()
     """The columns that stay text if they are, whatever they hold: categoricals, and the values of folders."""
 
+    mixed: Collection[str] = ()
+    """The columns that are text only because their cells are of several types."""
+
     name = "the DataFrame"
     """What messages call it."""
 
@@ -51,6 +54,11 @@ class Source(Table):
 
     problems: Mapping[str, str] = {}
     """For each column that cannot be read, the error to raise if it is used."""
+
+    @cached_property
+    def is_all_text(self) -> bool:
+        """Whether no column has another type, as when a CSV file was read with no types."""
+        return all(is_text(field.type) for field in self.schema)
 
     @property
     def is_streaming(self) -> bool:

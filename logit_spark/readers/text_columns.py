@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from logit_spark.engine.table import Batches, Feed
 from logit_spark.engine.transfer import select_inputs
 from logit_spark.features.arrow import column_at
 from logit_spark.features.columns import Input
 from logit_spark.features.reader import batch_names
-from logit_spark.readers.cells import cleaned, has_value
-from logit_spark.readers.evidence import Evidence, looks_typed
+from logit_spark.readers.evidence import Evidence, examine, looks_typed
 from logit_spark.readers.request import Path, Request
 from logit_spark.readers.survey import Examiner, on_executors, summed
 from logit_spark.readers.tables import Source
@@ -25,6 +23,8 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _SAMPLE_ROWS = 1000
+_WHOLE_TALLY = 100_000
+"""A fit that counts fewer levels than this has seen them all."""
 
 
 def suspects(source: Source, texts: Sequence[Path], request: Request) -> list[Path]:
@@ -46,11 +46,15 @@ def may_be_typed(source: Source, path: Path, cells: pa.Array, counts: pa.Array |
     """Whether a field is worth examining, by a sample of its cells, or by its distinct values and their counts."""
     name = ".".join(path)
     missing = request.missing(name)
-    if counts is not None and name in request.categorical:  # Only missing values would give it another type.
-        tidy = cleaned(cells, missing)
-        if not tidy.null_count and pc.all(has_value(tidy)).as_py():
-            return False
-    return name not in source.declared_text and looks_typed(cells, counts, missing)
+    if name in source.declared_text or not looks_typed(cells, counts, missing):
+        return False
+    if counts is None or len(cells) >= _WHOLE_TALLY:
+        return True
+    # These are all its values, so they can show that it holds codes, and spare the table a pass.
+    evidence = examine(cells, missing)
+    if name in request.categorical:
+        return evidence.filled < evidence.cells
+    return source.is_all_text or not evidence.is_only_digits
 
 
 def evidence_of(source: Source, paths: Sequence[Path], request: Request) -> dict[str, Evidence]:

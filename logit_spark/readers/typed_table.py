@@ -53,14 +53,22 @@ class TypedTable(Table):
             has_nan = pa.types.is_floating(arrow_type) and path[-1].casefold() in request.in_expressions
             has_sentinels = given and may_hold_sentinels(arrow_type) and len(sentinels(given, arrow_type))
             return Blank(given, arrow_type) if has_nan or has_sentinels else None
-        if (parser := self._parsers.get(name, TEXT)) != TEXT:
-            evidence = self._types.evidence[name]
-            # Levels and classes keep the user's own spelling, unless some of the cells are missing values.
-            if name not in request.categorical or name in request.known or evidence.filled < evidence.cells:
-                return Parse(name, parser, request.missing(name))
+        if (parser := self._parsers.get(name, TEXT)) != TEXT and not self._holds_codes(name):
+            return Parse(name, parser, request.missing(name))
         if self._is_tidied(name):
             return Tidy(request.missing(name), trims=True)
         return Tidy(given, trims=False) if given else None
+
+    def _holds_codes(self, name: str) -> bool:
+        """Whether text that could be read as numbers was made text on purpose."""
+        source, evidence = self._source, self._types.evidence
+        if name in self._request.known:
+            return False
+        if name in self._request.categorical:  # Levels keep their spelling, unless some cells are missing values.
+            return evidence[name].filled == evidence[name].cells
+        numbers = (other for other, parser in self._parsers.items() if parser.kind in ("integer", "number"))
+        was_never_typed = source.is_all_text and not all(evidence[other].is_only_digits for other in numbers)
+        return evidence[name].is_only_digits and not (source.is_text_file or name in source.mixed or was_never_typed)
 
     def _is_tidied(self, name: str) -> bool:
         """Whether a column is tidied as a text file's are, because this table or the model's was such a file."""

@@ -117,9 +117,20 @@ def test_codes_and_classes_held_as_text_stay_text(t):
     assert model.classes == ("0", "1")
 
 
-def test_words_cost_a_dataframe_no_further_pass(spark, t):
-    frame = spark.createDataFrame(t.assign(g=["a", "b"] * 200))
-    assert logit_spark.fit(frame, "y").convergence.passes == 1
+def test_words_and_codes_stay_categories_and_cost_a_dataframe_no_further_pass(spark, t):
+    table = t.assign(g=["a", "b"] * 200, store=(t.index % 3).astype(str))
+    for data in (table, spark.createDataFrame(table)):
+        model = logit_spark.fit(data, "y")
+        assert list(model.coefficients.index[3:]) == ["g=b", "store=1", "store=2"]
+    assert model.convergence.passes == 1
+
+
+def test_whole_numbers_are_no_codes_where_nothing_was_typed(spark, t):
+    table = t.assign(n=t.index % 7)
+    expected = smf.logit("y ~ x1 + x2 + n", table).fit(disp=0).params
+    partly_quoted = table.assign(n=table.n.astype(object).mask(t.index == 0, "0"))
+    for data in (table.astype(str), spark.createDataFrame(table.astype(str)), partly_quoted):
+        assert_allclose(logit_spark.fit(data, "y", tol=1e-14).coefficients.estimate, expected, atol=1e-6)
 
 
 def test_null_values_as_a_flag_gives_it_and_for_a_column_that_is_not_there(t):
