@@ -152,7 +152,7 @@ def score(
     writer = FolderWriter(place, output_format, layout, inputs) if output else TableWriter(place, layout, inputs)
     model = logit_spark.load(model_path)
     as_text = bool(output) and output_format == "csv"
-    scored = transform(model, data, checked, prefix, as_text=as_text, wanted=layout.partition_by)
+    scored = transform(model, data, checked, prefix, as_text=as_text, wanted=writer.partition_by)
     rows = writer.prepared(scored)
     # Before the write, which changes an input that is a view of the output.
     counts = score_counts(model, scored, checked)

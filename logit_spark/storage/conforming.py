@@ -52,6 +52,20 @@ def own_name(frame: DataFrame, name: str) -> str | None:
     return name if name in matches else next(iter(matches), None)
 
 
+def number_as_text(column: Column) -> Column:
+    """A float as Python spells it, which is the only spelling that the readers keep as a number in an unused column.
+
+    Java would turn the cells 12345678.5, 0.0001 and 1e-05 into 1.23456785E7, 1.0E-4 and 1.0E-5.
+    """
+    from pyspark.sql.functions import format_string, regexp_replace, substring_index, when
+
+    text = column.cast("string")
+    digits, exponent = substring_index(text, "E", 1), substring_index(text, "E", -1).cast("int")
+    plain = regexp_replace(text.cast("decimal(38,22)").cast("string"), r"(\.\d+?)0+$", "$1")
+    scientific = format_string("%se%+03d", regexp_replace(digits, r"\.0$", ""), exponent)
+    return when(text.contains("E"), when(exponent.between(-4, 15), plain).otherwise(scientific)).otherwise(text)
+
+
 def check_partitions(frame: DataFrame, keys: Sequence[str]) -> None:
     """Refuse partition columns that are absent, or that the names of folders cannot hold."""
     from pyspark.sql.types import StringType
@@ -84,6 +98,8 @@ def _as_type(frame: DataFrame, name: str, target: DataType | None, place: str) -
     source, column = frame.schema[name].dataType, column_sql(name)
     if target is None or source.simpleString() == target.simpleString():
         return named(name)
+    if source.simpleString() in ("float", "double") and _family(target) == "text":
+        return number_as_text(named(name))
     converted, is_kept = lit(None).cast(target), f"{column} IS NULL"
     families = {_family(source), _family(target)}
     if "other" not in families and (len(families) == 1 or "text" in families):

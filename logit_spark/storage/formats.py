@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Any
 
-from logit_spark.storage.conforming import named
+from logit_spark.storage.conforming import named, number_as_text
 from logit_spark.storage.paths import escaped
 
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ FORMATS: dict[str, dict[str, Any]] = {"parquet": {}, "csv": _TIMES | _CSV, "json
 
 
 def flattened(frame: DataFrame) -> DataFrame:
-    """With the types that CSV lacks as JSON or plain text."""
-    from pyspark.sql.functions import base64, to_json
+    """With the types that CSV lacks as JSON or plain text, and numbers as they were spelt."""
+    from pyspark.sql.functions import base64, to_json, translate
 
     columns = []
     for field in frame.schema:
@@ -39,7 +39,9 @@ def flattened(frame: DataFrame) -> DataFrame:
         elif kind in ("vectorudt", "void"):
             column = column.cast("string")
         elif kind == "binary":
-            column = base64(column)
+            column = translate(base64(column), "\r\n", "")  # Spark breaks it into lines.
+        elif kind in ("float", "double"):
+            column = number_as_text(column)
         columns.append(column.alias(field.name))
     return frame.select(columns)
 

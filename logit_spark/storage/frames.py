@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -14,15 +16,22 @@ from logit_spark.storage.access import for_rows
 from logit_spark.storage.conforming import Layout, check_partitions, conformed, named, own_name
 from logit_spark.storage.formats import FORMATS, columns_of, flattened
 from logit_spark.storage.inputs import input_names, parts, refuse_overlap
-from logit_spark.storage.outputs import Folder, as_output_errors, files_in, refuse_to_replace, wrong_kind
-from logit_spark.storage.paths import base_name, is_visible, parent, table_root
+from logit_spark.storage.outputs import MANIFEST, Folder, as_output_errors, files_in, refuse_to_replace, wrong_kind
+from logit_spark.storage.paths import ancestors, base_name, is_hidden, is_visible, loosely, parent, table_root
 from logit_spark.storage.store import WritableStore
 from logit_spark.storage.versions import out_of_reach
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, DataFrameWriter
 
-_LOGS = {"_delta_log": "a Delta table", ".hoodie": "a Hudi table", "_spark_metadata": "a stream's output"}
+log = logging.getLogger("logit_spark")
+
+_LOGS = {
+    "_delta_log": "a Delta table",
+    ".hoodie": "a Hudi table",
+    "metadata": "an Iceberg table",
+    "_spark_metadata": "a stream's output",
+}
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _USE_TABLE = "Write to it with --output-table, or choose another output."
 _OTHER_FORMAT = "Give the same --output-format, or choose another output."
@@ -44,15 +53,18 @@ class FolderWriter:
         """The rows as they will be written."""
         with as_output_errors(self._place), plain_errors():
             self._refuse_own_files(frame)
-            check_partitions(frame, self._keys)
+            check_partitions(frame, self.partition_by)
             frame = flattened(frame) if self._format == "csv" else frame
-            columns = self._existing_columns(frame)
+            columns = self._columns_in(frame, self._place, self._files)
+            is_binding = columns is not None
+            columns = columns or self._columns_beside(frame)
             for key, value in self._own_partition.items():
                 is_in_files = columns is not None and key.lower() in map(str.lower, columns)
                 frame = frame if is_in_files else _without_constant(frame, key, value)
-            if columns is not None:
-                return conformed(frame, columns | dict.fromkeys(self._keys), self._place)
-            return frame
+            if columns is None:
+                return frame
+            columns |= dict.fromkeys(self.partition_by)
+            return conformed(frame, columns, self._place) if is_binding else self._like_neighbours(frame, columns)
 
     def write(self, frame: DataFrame) -> None:
         """Write prepared rows. A failure leaves the earlier ones."""
@@ -62,12 +74,12 @@ class FolderWriter:
                 self._write_on_server(frame)
                 return
             folder = Folder(store, place)
-            if self._keys or self._mode == "append":
-                drafting = folder.adding(overwrite=overwrite, is_partitioned=bool(self._keys))
+            if self.partition_by or self._mode == "append":
+                drafting = folder.adding(overwrite=overwrite, is_partitioned=bool(self.partition_by))
             else:
                 drafting = folder.replacing(overwrite=overwrite)
             with drafting as draft:
-                self._writer(frame, self._keys).save(store.for_spark(draft))
+                self._writer(frame, self.partition_by).save(store.for_spark(draft))
 
     @property
     def _own_partition(self) -> dict[str, str]:
@@ -81,19 +93,20 @@ class FolderWriter:
             raise wrong_kind(place, "file", "folder")
         refuse_overlap(place, inputs, [f"part-00000-0-c000.snappy.{self._format}"])
         root = table_root(place)
-        for log in store.existing([f"{root}/{name}" for name in _LOGS]):
-            raise OutputError(f"{root} is {_LOGS[base_name(log)]}, whose log would not list these files. {_USE_TABLE}")
+        self._refuse_logged_table()
+        if self._own_partition and store.existing([f"{root}/{MANIFEST}"]):
+            raise OutputError(f"{root} is an output with no partitions, so it cannot hold one. Choose another output.")
 
         files = sorted(filter(is_visible, files_in(store, place)))
         if files and self._mode == "new":
             raise refuse_to_replace(place)
         layouts = {tuple(unquote(folder.partition("=")[0]) for folder in name.split("/")[:-1]) for name in files}
         is_table = len(layouts) == 1 and all("=" in folder for folder in files[0].split("/")[:-1])
-        self._keys = layout.partitions_in(place, layouts.pop() if is_table else None)
-        if repeated := [key for key in self._own_partition if key.lower() in map(str.lower, self._keys)]:
+        self.partition_by = layout.partitions_in(place, layouts.pop() if is_table else None)
+        if repeated := [key for key in self._own_partition if key.lower() in map(str.lower, self.partition_by)]:
             raise OptionError(f"{place} is already one partition of {repeated[0]}. Give --output {root} instead.")
 
-        is_replaced_whole = self._mode != "append" and not self._keys
+        is_replaced_whole = self._mode != "append" and not self.partition_by
         if is_replaced_whole and isinstance(store, WritableStore):
             Folder(store, place).check(overwrite=self._mode == "overwrite")
             files = []
@@ -105,10 +118,44 @@ class FolderWriter:
             raise OutputError(f"{place} holds {other}, which is not {self._format}. {_OTHER_FORMAT}")
         self._files = files
 
-    def _existing_columns(self, frame: DataFrame) -> dict[str, Any] | None:
-        """Those of the files that the new ones will join."""
-        paths = (self._store.for_spark(f"{self._place}/{name}") for name in reversed(self._files))
+    def _refuse_logged_table(self) -> None:
+        """Such a table's readers would miss the files, and its clean-up would delete them, unless they are hidden."""
+        folders = []
+        for folder in ancestors(self._place):
+            folders.append(folder)
+            if is_hidden(base_name(folder)):
+                break
+        for found in self._store.existing([f"{folder}/{name}" for folder in folders for name in _LOGS]):
+            if base_name(found) == "metadata" and not self._store.glob(f"{loosely(found)}/*.metadata.json*"):
+                continue
+            table = f"{parent(found)} is {_LOGS[base_name(found)]}"
+            raise OutputError(f"{table}, whose log would not list these files. {_USE_TABLE}")
+
+    def _columns_in(self, frame: DataFrame, folder: str, files: list[str]) -> dict[str, Any] | None:
+        """The columns of the last of some files that has any."""
+        paths = (self._store.for_spark(f"{folder}/{name}") for name in reversed(files))
         return next(filter(None, (columns_of(frame.sparkSession, path, self._format) for path in paths)), None)
+
+    def _columns_beside(self, frame: DataFrame) -> dict[str, Any] | None:
+        """For an output such as `scores/date=D`, the columns of the last of the other days."""
+        if not self._own_partition:
+            return None
+        pattern = loosely(table_root(self._place)) + "".join(f"/{loosely(key)}=*" for key in self._own_partition)
+        with suppress(Exception):  # They may be another user's, or being replaced. Each store refuses in its own way.
+            for folder in sorted(set(self._store.glob(pattern)) - {self._place}, reverse=True):
+                if files := sorted(filter(is_visible, files_in(self._store, folder))):
+                    ours = [name for name in files if f".{self._format}" in base_name(name)]
+                    return self._columns_in(frame, folder, ours)
+        return None
+
+    def _like_neighbours(self, frame: DataFrame, columns: dict[str, Any]) -> DataFrame:
+        """The user named one folder, and may never read its root. So a difference is no reason to refuse the rows."""
+        root = table_root(self._place)
+        try:
+            return conformed(frame, columns, root)
+        except OutputError as error:
+            log.warning("%s is written as it is, but %s may no longer read as one table. %s", self._place, root, error)
+            return frame
 
     def _refuse_own_files(self, frame: DataFrame) -> None:
         """A table or a view may read the output, though no input names it."""
@@ -123,7 +170,7 @@ class FolderWriter:
 
     def _write_on_server(self, frame: DataFrame) -> None:
         """Spark itself commits a job's files together, and replaces a partition only once the new one is whole."""
-        place, keys = self._place, self._keys
+        place, keys = self._place, self.partition_by
         if self._mode != "overwrite" or not self._files:
             self._writer(frame, keys).mode("append").save(place)
             return

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from logit_spark.errors import OutputError
+from logit_spark.storage.catalog import table_location
 from logit_spark.storage.locations import locate
 from logit_spark.storage.paths import disk_path, is_glob, is_hidden, is_uri, without_braces, without_origin
 
@@ -26,7 +27,7 @@ def refuse_overlap(place: str, inputs: Iterable[Any], names: Collection[str]) ->
     """`names` are like those of the files that the output will hold. A single file has none."""
     output = parts(place)
     for name in input_names(inputs):
-        for read in map(parts, _spellings(name)):
+        for read in map(parts, _spellings(table_location(name) or name)):
             if read[: len(output)] == output and not (len(read) > len(output) and is_glob("/".join(read[1:]))):
                 raise OutputError(f"Writing {place} would replace the input {name}. Choose another output.")
             if _would_read(read, output, names):

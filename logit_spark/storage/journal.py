@@ -6,13 +6,12 @@ the old files go. Whoever finds the plan of a run that died undoes it or, if it 
 
 import json
 import posixpath
-import re
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
-from logit_spark.storage.paths import base_name, parent, table_root
+from logit_spark.storage.paths import base_name, loosely, parent, table_root
 from logit_spark.storage.store import Entry, Store, WritableStore
 
 _PREFIX = "_logit_spark.journal-"
@@ -88,8 +87,7 @@ def move_in(store: WritableStore, draft: str, place: str, new: set[str], old: se
 def journals_of(store: Store, folder: str) -> list[str]:
     """Journals are kept at a table's root, so that a run for the root and a run for one day find each other's."""
     root = table_root(folder)
-    pattern = re.sub(r"[\\*\[\]{}]", "?", root)  # The stores escape these in different ways.
-    return [f"{root}/{base_name(found)}" for found in store.glob(f"{pattern}/{_PREFIX}*")]
+    return [f"{root}/{base_name(found)}" for found in store.glob(f"{loosely(root)}/{_PREFIX}*")]
 
 
 def _plan(store: Store, journal: str) -> Plan | None:

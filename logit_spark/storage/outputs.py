@@ -76,7 +76,7 @@ class Folder:
         """A hidden folder to write, which then replaces the whole output."""
         store = self._store
         may_exchange = bool(self.check(overwrite=overwrite)) and store.exchanges
-        with self._draft(beside=may_exchange) as draft:
+        with self._draft(may_exchange=may_exchange) as draft:
             yield f"{draft}/new"
             if listed:
                 self._list(f"{draft}/new", _names(store, f"{draft}/new"))
@@ -87,7 +87,7 @@ class Folder:
     def adding(self, *, overwrite: bool, is_partitioned: bool) -> Iterator[str]:
         """A hidden folder to write, whose files then join those of the same folders, or replace them."""
         store, place = self._store, self._place
-        with self._draft(beside=False) as draft:
+        with self._draft(may_exchange=False) as draft:
             yield f"{draft}/new"
             written = _by_folder(_names(store, f"{draft}/new"))
             if is_partitioned:  # Runs for different days share no file, not even _SUCCESS.
@@ -109,12 +109,18 @@ class Folder:
             self._publish(draft, old, present, may_exchange=False)
 
     @contextmanager
-    def _draft(self, *, beside: bool) -> Iterator[str]:
+    def _draft(self, *, may_exchange: bool) -> Iterator[str]:
         """Inside the output unless it may take the output's place, since the user may have no right to write above."""
         store, place = self._store, self._place
-        beside = beside or (store.has_folders and not store.kind(place))
-        with _private(store, (journal.draft_beside if beside else journal.draft_inside)(place, _new_run())) as draft:
-            yield draft
+        run = _new_run()
+        inside, beside = journal.draft_inside(place, run), journal.draft_beside(place, run)
+        with _private(store, beside if store.has_folders and not store.kind(place) else inside) as draft:
+            # The rename fails where an exchange would: at a mount point, or under a folder that is read-only.
+            if may_exchange and store.rename_folder(draft, beside):
+                with _temporary(store, beside):
+                    yield beside
+            else:
+                yield draft
 
     def _publish(self, draft: str, old: set[str], present: set[str], *, may_exchange: bool) -> None:
         store, place, source = self._store, self._place, f"{draft}/new"
@@ -124,7 +130,7 @@ class Folder:
         if store.has_folders:
             for name, like in models_of_access(new, present).items():
                 store.copy_access(f"{place}/{like}", f"{source}/{name}")
-        if may_exchange and old:
+        if may_exchange and old and parent(draft) != place:
             for folder in sorted(_folders(new) & _folders(old), reverse=True):
                 store.copy_access(place + folder, source + folder)
             if store.exchange(source, place):
@@ -162,10 +168,16 @@ def models_of_access(new: Collection[str], old: Collection[str]) -> dict[str, st
 
 @contextmanager
 def _private(store: WritableStore, draft: str) -> Iterator[str]:
-    try:
+    with _temporary(store, draft):
         if store.has_folders:
             store.make_private(draft)
         yield draft
+
+
+@contextmanager
+def _temporary(store: WritableStore, draft: str) -> Iterator[None]:
+    try:
+        yield
     finally:
         with suppress(OSError):  # It is hidden, and no reason to report a finished write as failed.
             store.delete(draft)

@@ -56,6 +56,12 @@ def escaped(path: str) -> str:
     return path.removesuffix(inner) + _GLOB_MARK.sub(r"\\\g<0>", inner)
 
 
+def loosely(path: str) -> str:
+    """A glob that matches this path on every store, though each escapes in its own way. It may match others too."""
+    inner = without_origin(path)
+    return path.removesuffix(inner) + _GLOB_MARK.sub("?", inner)
+
+
 def without_braces(pattern: str) -> list[str]:
     """A glob for each choice: `{a,b}/*` gives `a/*` and `b/*`."""
     braces = re.search(r"\{([^{}]*)\}", pattern)

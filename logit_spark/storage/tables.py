@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from logit_spark.engine.session import plain_errors, setting, spark_session
 from logit_spark.errors import OutputError
 from logit_spark.storage.access import for_rows
+from logit_spark.storage.catalog import described
 from logit_spark.storage.conforming import Layout, check_partitions, conformed, named, own_name
 from logit_spark.storage.inputs import input_names, refuse_overlap
 from logit_spark.storage.outputs import as_output_errors, models_of_access, refuse_to_replace
@@ -31,32 +32,33 @@ class TableWriter:
         self._place = f"The table {name}"
         with plain_errors():
             self._exists = self._spark.catalog.tableExists(name)
-            self._keys = list(layout.partition_by)
+            self.partition_by = list(layout.partition_by)
             if not self._exists:
                 return
             if self._mode == "new":
                 raise refuse_to_replace(self._place)
             if any("/" not in each and self._is_same_table(each) for each in input_names(inputs)):
                 raise self._is_input()
-            keys, self._details = _described(self._spark, name)
+            self._partition_types, self._details = described(self._spark, name)
         if "Location" not in self._details and self._spark.catalog.getTable(name).tableType in ("VIEW", "TEMPORARY"):
             raise OutputError(f"{name} is a view, which cannot hold rows. Choose another name.")
         if self._provider in _PLAIN_FILES:
             refuse_overlap(self._details["Location"], inputs, ())
-        self._keys = layout.partitions_in(self._place, keys)
+        self.partition_by = layout.partitions_in(self._place, list(self._partition_types))
 
     def prepared(self, frame: DataFrame) -> DataFrame:
         """The rows as they will be written."""
         with plain_errors():
             if not self._exists:
-                check_partitions(frame, self._keys)
+                check_partitions(frame, self.partition_by)
                 return frame
             table = self._spark.table(self._name)
             if self._mode == "overwrite" and set(table.inputFiles()) & set(frame.inputFiles()):
                 raise self._is_input()
             frame = conformed(frame, {field.name: field.dataType for field in table.schema}, self._place)
             if self._provider in _PLAIN_FILES:
-                check_partitions(frame, self._keys)
+                check_partitions(frame, self.partition_by)
+                self._refuse_altered_text(frame)
             return frame
 
     def write(self, frame: DataFrame) -> None:
@@ -78,11 +80,35 @@ class TableWriter:
     def _provider(self) -> str:
         return self._details.get("Provider", "").lower() if "Location" in self._details else ""
 
+    def _refuse_altered_text(self, frame: DataFrame) -> None:
+        """A table of delimited text is written with its own options. By default they split lines and trim cells."""
+        from pyspark.sql.functions import array, exists
+
+        options = self._details.get("Storage Properties", "").lower()
+        if self._provider == "csv":
+            losses = {
+                "multiline=true": r"[\r\n]",
+                "ignoreleadingwhitespace=false": r"^\s",
+                "ignoretrailingwhitespace=false": r"\s\z",
+            }
+            patterns = [pattern for option, pattern in losses.items() if option not in options]
+        else:
+            is_text = self._provider == "hive" and "TextInputFormat" in self._details.get("InputFormat", "")
+            patterns = [r"[\r\n]"] if is_text and "escape.crlf=true" not in options else []
+        texts = [named(name) for name, kind in frame.dtypes if kind == "string" and name not in self.partition_by]
+        if not (patterns and texts):
+            return
+        if not frame.where(exists(array(*texts), lambda cell: cell.rlike("|".join(patterns)))).isEmpty():
+            raise OutputError(
+                f"{self._place} is delimited text, whose options would alter the cells that have line breaks or "
+                "padding. Change its options, or write to a Parquet or ORC table."
+            )
+
     def _is_within_reach(self) -> bool:
         return isinstance(for_rows(self._details["Location"]).store, WritableStore)
 
     def _create(self, frame: DataFrame) -> None:
-        catalog, keys = self._spark.catalog, [own_name(frame, key) or key for key in self._keys]
+        catalog, keys = self._spark.catalog, [own_name(frame, key) or key for key in self.partition_by]
         first = self._name.partition(".")[0].strip("`") if "." in self._name else None
         named_catalog = next((each.name for each in catalog.listCatalogs() if each.name == first), None)
         if (named_catalog or catalog.currentCatalog()) == "spark_catalog":
@@ -97,14 +123,14 @@ class TableWriter:
         writer = frame.writeTo(self._name)
         if self._mode == "append":
             writer.append()
-        elif self._keys:
+        elif self.partition_by:
             writer.overwritePartitions()
         else:
             writer.overwrite(lit(True))
 
     def _append_and_delete(self, frame: DataFrame) -> None:
         """Spark's own overwrite deletes the folder first, and its permissions with it."""
-        partitions = [row[0] for row in frame.select(self._partition).distinct().collect()] if self._keys else []
+        partitions = [row[0] for row in frame.select(self._partition).distinct().collect()] if self.partition_by else []
         with _uncached(self._spark, self._name):
             old = self._rows_by_file(partitions)
             self._insert(frame, overwrite=False)
@@ -119,16 +145,21 @@ class TableWriter:
 
     @property
     def _partition(self) -> Column:
-        from pyspark.sql.functions import array, to_json
+        """A row's partition as one text, which is the same before and after it is written."""
+        from pyspark.sql.functions import array, rtrim, to_json
 
-        return to_json(array(*(named(key).cast("string") for key in self._keys)))
+        values = []
+        for key, kind in self._partition_types.items():
+            text = named(key).cast("string")
+            values.append(rtrim(text) if kind.startswith("char(") else text)  # The table pads a CHAR.
+        return to_json(array(*values))
 
     def _rows_by_file(self, partitions: list[str]) -> dict[str, int]:
         """The table's files, or those of some partitions."""
         from pyspark.sql.functions import input_file_name
 
         table = self._spark.table(self._name)
-        if self._keys:
+        if self.partition_by:
             table = table.where(self._partition.isin(partitions))
         counts = table.select(input_file_name().alias("file")).groupBy("file").count()
         return {unquote(uri): rows for uri, rows in counts.collect()}
@@ -137,7 +168,7 @@ class TableWriter:
         settings = {"hive.exec.dynamic.partition.mode": "nonstrict"} if self._provider == "hive" else {}
         if overwrite:  # insertInto ignores this as an option of the writer, and would delete every partition.
             settings["spark.sql.sources.partitionOverwriteMode"] = "dynamic"
-        with _set_meanwhile(self._spark, settings if self._keys else {}):
+        with _set_meanwhile(self._spark, settings if self.partition_by else {}):
             frame.write.insertInto(self._name, overwrite)
 
     def _is_same_table(self, other: str) -> bool:
@@ -151,21 +182,6 @@ class TableWriter:
 
     def _is_input(self) -> OutputError:
         return OutputError(f"{self._place} is an input, so it is not written. Choose another name.")
-
-
-def _described(spark: SparkSession, name: str) -> tuple[list[str], dict[str, str]]:
-    """What a table is partitioned by, and its details, such as Provider and Location."""
-    sections: dict[str, list[tuple[str, str]]] = {}
-    heading = "columns"
-    for label, value, _ in spark.sql(f"DESCRIBE TABLE EXTENDED {name}").collect():
-        if label.startswith("# ") and label != "# col_name":
-            heading = label
-        elif label and label != "# col_name":
-            sections.setdefault(heading, []).append((label, value))
-    keys = [label for label, _ in sections.get("# Partition Information", [])]
-    # A catalog lists its partitions apart if one is computed, such as days(ts).
-    keys += [value for _, value in sections.get("# Partitioning", []) if value]
-    return [key.strip("`") for key in keys], dict(sections.get("# Detailed Table Information", []))
 
 
 def _replace_files(old: Collection[str], new: Collection[str]) -> None:

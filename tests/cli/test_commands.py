@@ -186,6 +186,16 @@ def test_an_output_within_an_input_is_refused(run, tmp_path, line):
 
 
 @pytest.mark.slow
+def test_score_partitions_by_the_column_that_the_inputs_folder_names(run, spark, t, tmp_path):
+    logit_spark.fit(t, "y").save("model")
+    Path("new/day=a").mkdir(parents=True)
+    t.to_parquet("new/day=a/rows.parquet")
+    for flags in ("--partition-by day", "--append"):
+        run(f"score {tmp_path}/new/day=a --model model --output {tmp_path}/scores {flags}")
+    assert pd.read_parquet("scores").day.value_counts().to_dict() == {"a": 800}
+
+
+@pytest.mark.slow
 def test_score_from_csv_to_a_partitioned_table_and_to_partitioned_csv(run, spark, t, tmp_path):
     logit_spark.fit(t, "y").save("model")
     Path("new.csv").write_text("key,day,x1,x2\n001.10,a,1,2\n+447700900123,,3,\n")

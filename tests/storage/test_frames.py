@@ -1,6 +1,7 @@
 """Rows written to a folder."""
 
 import json
+from contextlib import nullcontext
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -134,3 +135,39 @@ def test_text_formats_keep_microseconds_and_empty_text(write, out):
     for cells, blanks in ((lines["csv"].split(","), ['""', ""]), ([*json.loads(lines["json"]).values()], ["", None])):
         assert list(map(datetime.fromisoformat, cells[:2])) == [moment.replace(tzinfo=UTC), moment]
         assert cells[2:] == blanks
+
+
+def test_a_day_named_by_its_folder_takes_the_other_days_types_or_warns(spark, write, out, caplog):
+    write("('A7', 'a')", path=out / "day=a")
+    write("(8, 'b')", path=out / "day=b")
+    assert sorted(spark.read.parquet(str(out)).collect()) == [("8", "b"), ("A7", "a")]
+    assert not caplog.messages
+    write("(9, 'new')", columns="id, more", path=out / "day=c")
+    assert "may no longer read as one table" in caplog.text
+    assert pd.read_parquet(out / "day=c").more.tolist() == ["new"]
+
+
+def test_a_partition_is_not_put_among_unpartitioned_rows(write, out):
+    write("(1, 'a')")
+    with pytest.raises(OutputError, match="no partitions"):
+        write("(2, 'b')", path=out / "day=b")
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/v1.metadata.json", "metadata/notes.txt"])
+def test_no_folder_below_a_table_with_a_log_is_written(out, log):
+    (out / log).parent.mkdir(parents=True)
+    (out / log).touch()
+    with nullcontext() if "notes" in log else pytest.raises(OutputError, match="whose log would not list"):
+        FolderWriter(out / "data" / "day=a", "parquet", Layout())
+    FolderWriter(out / "_scores", "parquet", Layout())
+
+
+def test_numbers_that_become_text_are_spelt_as_they_were_read(spark, write, out):
+    cells = ["12345678.5", "0.0001", "-0.00012345", "1e-05", "1.5e+16", "1e+300", "447700900123.0", "0.5", "-0.0"]
+    numbers = "VALUES " + ", ".join(f"({cell}D)" for cell in cells) + " AS t(id)"
+    write(spark.sql("SELECT 'text' id"))
+    write(spark.sql(f"SELECT * FROM {numbers}"), "append")
+    assert sorted(pd.read_parquet(out).id) == sorted([*cells, "text"])
+    csv = out.with_name("csv")
+    write(spark.sql(f"SELECT id, binary(repeat('a', 90)) b FROM {numbers}"), path=csv, format="csv")
+    assert next(csv.glob("part-*")).read_text().splitlines()[1:] == [f"{cell},{'YWFh' * 30}" for cell in cells]

@@ -7,6 +7,7 @@ import pytest
 from logit_spark.errors import OutputError
 from logit_spark.storage import tables
 from logit_spark.storage.conforming import Layout
+from logit_spark.storage.inputs import refuse_overlap
 from logit_spark.storage.locations import Location
 from logit_spark.storage.server import ServerStore
 from logit_spark.storage.tables import TableWriter
@@ -82,6 +83,30 @@ def test_a_table_keeps_what_it_is_and_its_other_days(spark, write, tmp_path, is_
     assert (spark.sql(f"SHOW CREATE TABLE {NAME}").collect(), spark.conf.get(setting)) == before
     if is_shared:
         assert {path.stat().st_mode & 0o777 for path in (day, *day.glob("*.orc"))} == {0o700}
+
+
+@pytest.mark.slow
+def test_a_partition_that_the_table_pads_is_replaced(spark, write):
+    spark.sql(f"CREATE TABLE {NAME} (id int, day char(3)) USING parquet PARTITIONED BY (day)")
+    for number in (1, 2):
+        write(f"SELECT {number} id, 'a' day", by=["day"])
+    assert rows(spark) == [(2, "a  ")]
+
+
+def test_text_that_a_csv_table_would_alter_is_refused(spark, write):
+    spark.sql(f"CREATE TABLE {NAME} (id int, day string) USING csv OPTIONS (ignoreLeadingWhiteSpace false)")
+    for text in (r"two\nlines", "padded "):
+        with pytest.raises(OutputError, match="delimited text"):
+            write(f"SELECT 1 id, '{text}' day")
+    write("SELECT 1 id, ' a b' day", "append")
+    assert rows(spark) == [(1, " a b")]
+
+
+def test_the_folder_of_a_table_that_is_read_is_an_input(spark, write, tmp_path):
+    spark.sql(f"CREATE TABLE {NAME} (id int) USING parquet LOCATION '{tmp_path}/lake'")
+    with pytest.raises(OutputError, match="lies within the input"):
+        refuse_overlap(f"{tmp_path}/lake/scores", [NAME], ())
+    refuse_overlap(f"{tmp_path}/scores", [NAME, "no such-table"], ())
 
 
 def test_a_view_is_refused(spark, write):

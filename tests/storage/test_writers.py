@@ -147,6 +147,22 @@ def test_an_acl_is_kept_and_none_is_gained(out):
     assert (os.listxattr(out), os.listxattr(out / "metrics.json")) == ([name], [])
 
 
+def test_a_mount_point_is_replaced(out, monkeypatch):
+    def within_one_mount(move):
+        def checked(source, target):
+            if str(source).startswith(f"{out}/") != str(target).startswith(f"{out}/"):
+                raise OSError("Invalid cross-device link")
+            move(source, target)
+
+        return checked
+
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, within_one_mount(getattr(os, name)))
+    monkeypatch.setattr(DiskStore, "exchange", lambda *_: False)
+    write_folder(out, NEW, overwrite=True)
+    assert contents(out) == NEW
+
+
 def test_a_link_stays_a_link(out):
     link = out.with_name("link")
     link.symlink_to(out)
