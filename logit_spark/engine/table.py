@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from logit_spark.engine.sql import bracketed
 from logit_spark.features.columns import UNSUPPORTED, VECTOR
 
 if TYPE_CHECKING:
@@ -79,9 +80,13 @@ class Table:
         """The table anew if, by the levels and row counts that a pass found, some text is really numbers or dates."""
         return self
 
-    def extended(self, add: Callable[[DataFrame], DataFrame]) -> DataFrame:
-        """What `add` makes of `frame`, but with the table's own columns as the user gave them."""
-        return add(self.frame)
+    def picked(self, where: str | None) -> DataFrame:
+        """The rows of `frame` for which a SQL condition holds."""
+        return self.frame.where(bracketed(where)) if where else self.frame
+
+    def extended(self, add: Callable[[DataFrame], DataFrame], where: str | None = None) -> DataFrame:
+        """What `add` makes of the `picked` rows, but with the table's own columns as the user gave them."""
+        return add(self.picked(where))
 
     def local(self, columns: Sequence[str]) -> pa.Table | None:
         """These columns, if the driver can have them without a Spark job."""

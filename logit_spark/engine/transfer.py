@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from logit_spark.engine.sql import bracketed, source_sql
+from logit_spark.engine.sql import source_sql
 from logit_spark.engine.table import Batches, Feed, Table
 from logit_spark.features.arrow import column_at
 from logit_spark.features.columns import VECTOR, Input, fields_by_path, is_vector
@@ -29,7 +29,7 @@ def select_inputs(table: Table, inputs: Sequence[Input], where: str | None = Non
 
     names = batch_names(len(inputs))
     columns = [f"{source_sql(each)} as {name}" for each, name in zip(inputs, names, strict=True)]
-    frame = (table.frame.where(bracketed(where)) if where else table.frame).selectExpr(*columns)
+    frame = table.picked(where).selectExpr(*columns)
     fields = fields_by_path(table.schema)
     converted, vectors = {}, []
     for name, each in zip(names, inputs, strict=True):

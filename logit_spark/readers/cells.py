@@ -1,5 +1,6 @@
 """Turning cells of text into values. Each parser gives null for a cell that it cannot read."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -64,6 +65,12 @@ def cleaned(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
 
 def has_value(cells: pa.Array) -> pa.Array:
     return pc.invert(pc.is_in(pc.utf8_lower(cells), pa.array(_NO_VALUE)))
+
+
+def as_cell(value: object) -> str:
+    """A value among text, as text. A number gets a fourth decimal, since 1.234 might be taken for over a thousand."""
+    text = str(value)
+    return f"{text}0" if not isinstance(value, str) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text
 
 
 def plain_cast(cells: pa.Array, arrow_type: pa.DataType) -> pa.Array | None:
@@ -218,8 +225,12 @@ def sentinels(missing: tuple[str, ...], arrow_type: pa.DataType) -> pa.Array:
     if pa.types.is_temporal(arrow_type):
         values = Parser("timestamp", "ymd")(cells)
     elif pa.types.is_floating(arrow_type):
-        values = Parser("number", ".")(cells).cast(arrow_type, safe=False)
+        # A float may have been widened since it was stored.
+        doubles = Parser("number", ".")(cells)
+        values = pa.concat_arrays(
+            [doubles.cast(kind, safe=False).cast(arrow_type) for kind in (pa.float32(), arrow_type)]
+        )
     else:  # By way of text, because a double would round a long code.
         values = pc.coalesce(*(Parser(kind, ".")(cells).cast(pa.string()) for kind in ("integer", "number")))
     held = (plain_cast(values[at : at + 1], arrow_type) for at in range(len(values)))
-    return pa.concat_arrays([pa.array([], arrow_type), *filter(None, held)]).drop_null()
+    return pa.concat_arrays([pa.array([], arrow_type), *filter(None, held)]).drop_null().unique()

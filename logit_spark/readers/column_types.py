@@ -63,6 +63,9 @@ class Types:
         if not parsers:
             return TEXT
         evidence, known, parser = self.evidence[name], self.known.get(name), parsers[0]
+        if not evidence.cells and known in ("integer", "number", "date", "timestamp"):  # As for a stream.
+            parser = next((each for each in parsers if each.style in self.known_styles), parser)
+            return Parser("date", parser.style) if known == "date" else parser
         are_codes = (evidence.has_codes and known is None) or (evidence.has_long_codes and known in (None, "integer"))
         if are_codes and not evidence.has_marks:
             return TEXT

@@ -1,23 +1,27 @@
-"""What is done to one column of a table that has types: in Arrow, and alike in Spark."""
+"""What is done to the columns of a table that has types: in Arrow, and alike in Spark."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from logit_spark.engine.shipping import on_workers
+from logit_spark.engine.sql import quoted
+from logit_spark.engine.table import Batches
 from logit_spark.errors import DataError
 from logit_spark.readers.cells import Parser, cleaned, has_value, parsed, sentinels, without_sentinels
+from logit_spark.readers.request import Path
 from logit_spark.readers.tables import spark_type
 
 if TYPE_CHECKING:
-    from pyspark.sql import Column
+    from pyspark.sql import Column, DataFrame
+    from pyspark.sql.types import DataType
 
 _PADDING = " \t\r\n\u00a0"
 
@@ -80,12 +84,14 @@ class Tidy:
 
     @property
     def _spellings(self) -> list[str]:
-        return [*self.missing, *[""] * self.trims]
+        """A whole number matches by value, as -999 and as -999.0."""
+        whole = sentinels(self.missing, pa.int64()).to_pylist()
+        return [*self.missing, *map(str, whole), *(f"{number}.0" for number in whole), *[""] * self.trims]
 
 
 @dataclass(frozen=True)
 class Blank:
-    """Numbers or dates, with nulls for NaN and for the values that stand for a missing one."""
+    """Numbers or dates, with nulls for the values that stand for a missing one."""
 
     missing: tuple[str, ...]
     type: pa.DataType
@@ -97,8 +103,68 @@ class Blank:
         from pyspark.sql.functions import lit, when
 
         texts = sentinels(self.missing, self.type).cast(pa.string()).to_pylist()
-        texts += ["NaN"] * pa.types.is_floating(self.type)  # In Spark, NaN equals itself.
         return when(~values.isin([lit(text).cast(spark_type(self.type)) for text in texts]), values)
 
 
 Conversion = Parse | Tidy | Blank
+
+
+def without_nan(values: Column, kind: DataType) -> Column:
+    """With null for each NaN, at any depth. To Spark's comparisons, NaN is the greatest of numbers."""
+    from pyspark.sql import functions, types
+
+    if isinstance(kind, types.FloatType | types.DoubleType):
+        return functions.when(~functions.isnan(values), values)
+    if isinstance(kind, types.ArrayType):
+        return functions.transform(values, lambda element: without_nan(element, kind.elementType))
+    if isinstance(kind, types.MapType):
+        return functions.transform_values(values, lambda _, value: without_nan(value, kind.valueType))
+    result = values
+    for field in kind if isinstance(kind, types.StructType) else ():
+        result = result.withField(quoted(field.name), without_nan(values[field.name], field.dataType))
+    return result
+
+
+def converted_frame(frame: DataFrame, conversions: Mapping[Path, Conversion]) -> DataFrame:
+    """A DataFrame with some columns, or fields of structs, converted."""
+    from pyspark.sql.functions import col
+
+    columns: dict[str, Any] = {}
+    for path, conversion in conversions.items():
+        top, *inner = path
+        value = conversion.in_spark(col(quoted(*path)))
+        columns[top] = columns.get(top, col(quoted(top))).withField(quoted(*inner), value) if inner else value
+    return frame.withColumns(columns) if columns else frame
+
+
+def _within(conversions: Mapping[Path, Conversion], name: str) -> dict[Path, Conversion]:
+    """Those at or under a name, by the rest of their paths."""
+    return {path[1:]: conversion for path, conversion in conversions.items() if path[0] == name}
+
+
+def converted_field(field: pa.Field, conversions: Mapping[Path, Conversion]) -> pa.Field:
+    """A column's field, once it is converted."""
+    if not (inner := _within(conversions, field.name)):
+        return field
+    if () in inner:
+        return field.with_type(inner[()].type)
+    return field.with_type(pa.struct([converted_field(child, inner) for child in field.type]))
+
+
+def _converted_array(name: str, array: pa.Array, conversions: Mapping[Path, Conversion]) -> pa.Array:
+    if not (inner := _within(conversions, name)):
+        return array
+    if () in inner:
+        return inner[()].in_arrow(array)
+    names = [field.name for field in array.type]
+    children = [_converted_array(*child, inner) for child in zip(names, array.flatten(), strict=True)]
+    return pa.StructArray.from_arrays(children, names, mask=array.is_null())
+
+
+def converted_batches(
+    decode: Callable[[Batches], Batches], conversions: Mapping[Path, Conversion], batches: Batches
+) -> Batches:
+    """What `decode` gives, converted."""
+    for batch in decode(batches):
+        named = zip(batch.schema.names, batch.columns, strict=True)
+        yield pa.record_batch([_converted_array(*column, conversions) for column in named], names=batch.schema.names)

@@ -51,7 +51,8 @@ def live_files(name: str, table: TableFolder, roots: Roots) -> Files:
     if not files:
         raise DataError(f"{name} has no rows in the current version of the Delta table {table.path}.")
     files.sort(key=lambda file: file.uri)
-    return Files(name, files, is_on_driver(roots), given_columns=roots.columns, declared=schema)
+    given = frozenset(key for key, _ in roots.folders)
+    return Files(name, files, is_on_driver(roots), given_columns=given, declared=schema)
 
 
 def _copied(table: TableFolder, folder: Path) -> str:

@@ -1,5 +1,6 @@
 """Which files are the table. It is decided here alone, for every store, session and format."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,9 +39,9 @@ class Roots:
     paths: Sequence[str]
 
     @property
-    def columns(self) -> frozenset[str]:
-        """The columns of the folders named column=value at or above them."""
-        return frozenset(name for path in self.paths for name in folder_values(path))
+    def folders(self) -> set[tuple[str, str | None]]:
+        """What the folders named column=value at or above them say."""
+        return {pair for path in self.paths for pair in folder_values(path).items()}
 
 
 def folder_values(folder: str) -> dict[str, str | None]:
@@ -62,8 +63,15 @@ def find_roots(paths: Sequence[str]) -> list[Roots]:
             raise DataError(f"There is no file or folder {given!r}.")
         origin = store.for_spark(path).removesuffix(without_origin(store.for_spark(path)))
         stores.setdefault(origin, store)
-        found[origin] += matches
+        found[origin] += map(_past_links, matches) if isinstance(store, DiskStore) else matches
     return [Roots(stores[origin], list(dict.fromkeys(roots))) for origin, roots in found.items()]
+
+
+def _past_links(path: str) -> str:
+    """A link may lead into a Delta table. A file keeps its own name, which tells its format."""
+    if os.path.isdir(path):
+        return os.path.realpath(path)
+    return os.path.join(os.path.realpath(os.path.dirname(path)), base_name(path))
 
 
 def _matches(store: Store, pattern: str) -> list[str]:
@@ -84,17 +92,24 @@ def enclosing_folders(roots: Roots) -> list[TableFolder]:
 def list_files(name: str, roots: Sequence[Roots], enclosing: Sequence[TableFolder]) -> Files:
     """The files below the roots, at any depth, that a finished write left there."""
     files: list[File] = []
+    spelt: dict[str, str] = {}
     spark_agrees = True
     for each in roots:
         entries, are_sparks = _entries(each, enclosing)
         spark_agrees &= are_sparks
         for entry in entries:
             uri = each.store.for_spark(entry.path)
-            files.append(File(uri, entry.size, folder_values(parent(uri))))
+            # As in Spark, case does not tell columns apart.
+            folders = folder_values(parent(uri)).items()
+            files.append(
+                File(uri, entry.size, {spelt.setdefault(key.casefold(), key): value for key, value in folders})
+            )
     if not files:
         raise DataError(f"{name} is empty: it has no rows.")
     spark_roots = [each.store.for_spark(path) for each in roots for path in each.paths] if spark_agrees else []
-    columns = frozenset(column for each in roots for column in each.columns)
+    given = {(spelt.get(key.casefold(), key), value) for each in roots for key, value in each.folders}
+    below = {key for file in files for key, value in file.folders.items() if (key, value) not in given}
+    columns = frozenset(key for key, _ in given) - below
     return Files(name, files, all(map(is_on_driver, roots)), spark_roots, columns)
 
 

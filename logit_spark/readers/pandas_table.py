@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from logit_spark.features.arrow import level_texts
 from logit_spark.features.columns import LEVEL_ORDER, VECTOR
+from logit_spark.readers.cells import as_cell
 from logit_spark.readers.csv.sniffing import detect_encoding
 from logit_spark.readers.request import Request
 from logit_spark.readers.tables import MemoryTable, conformed, distinct_names, plain_field, unsupported
@@ -112,7 +113,7 @@ def _mixed(cells: Sequence[Any]) -> pa.Array:
     if all(isinstance(cell, int | float | Decimal | np.number | np.bool_) for cell in present):
         return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
     if all(np.isscalar(cell) or isinstance(cell, date | Decimal) for cell in present):
-        return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+        return pa.array([None if cell is None else as_cell(cell) for cell in cells], pa.string())
     raise TypeError("The cells have no common type")
 
 

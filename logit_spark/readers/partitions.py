@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from logit_spark.engine.session import spark_session
 from logit_spark.engine.sql import quoted
-from logit_spark.readers.cells import TEXT, Parser, plain_cast
+from logit_spark.readers.cells import CANDIDATES, MISSING, TEXT, Parser, cleaned, plain_cast
 from logit_spark.readers.exact_types import exact_parser
 from logit_spark.readers.files import File, Files
 from logit_spark.readers.listing import folder_values
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 Values = Mapping[str, str | None]
+
+_WIDER = {"integer": "number", "date": "timestamp"}
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,18 @@ class Partitions:
         declared = {field.name: plain_field(field) for field in files.declared or ()}
         names = dict.fromkeys(name for file in files.all for name in file.folders)
         names |= dict.fromkeys(name for name in declared if not is_stored(name.casefold()))
-        fields = {}
+        fields, spellings = {}, {}
         for name in names:
             if name not in files.given_columns or (request.names(name) and not is_stored(name.casefold())):
                 texts = pa.array({file.folders.get(name) for file in files.all}, pa.string())
-                fields[name] = declared.get(name, pa.field(name, _type_of(texts, request.known.get(name))))
+                typed = texts if name in declared else _typed(texts, request.known.get(name))
+                fields[name] = declared.get(name, pa.field(name, typed.type))
+                spellings[name] = dict(zip(texts.to_pylist(), _castable(texts, typed), strict=True))
         values = {
-            file.path: {name: file.folders[name] for name in fields if name in file.folders} for file in files.all
+            file.path: {name: spellings[name][text] for name, text in file.folders.items() if name in fields}
+            for file in (files.all if fields else ())
         }
-        return Partitions(fields, values if fields else {})
+        return Partitions(fields, values)
 
     def after(self, stored: Iterable[pa.Field]) -> pa.Schema:
         """The table's schema, given that of its files."""
@@ -65,14 +70,26 @@ class Partitions:
         return pa.repeat(pa.array([values[name]], pa.string()).cast(arrow_type)[0], count)
 
 
-def _type_of(texts: pa.Array, known: str | None) -> pa.DataType:
-    """The type that alters no value, unless a model needs a number or text there."""
-    parser = TEXT if known == "text" else exact_parser(texts) or TEXT
-    if parser == TEXT and known in ("integer", "number") and plain_cast(texts, Parser(known).type) is not None:
-        parser = Parser(known)
-    if parser.kind == "integer" and (pc.max(pc.utf8_length(texts)).as_py() or 0) < 10:
-        return pa.int32()  # As Spark would have it.
-    return parser.type
+def _typed(texts: pa.Array, known: str | None) -> pa.Array:
+    """The values of a column's folders: as a model had them, or else in the type that keeps them all apart."""
+    if known in (None, "other"):
+        parser = exact_parser(texts) or TEXT
+        are_numbers = pc.all(pc.match_substring_regex(texts, r"^-?(0|[1-9]\d{0,14})(\.\d+)?$")).as_py()
+        parser = Parser("number", ".") if parser == TEXT and are_numbers else parser
+        values = parser(texts)
+        values = values if len(values.unique()) == len(texts) else texts
+    else:
+        cells = cleaned(texts, MISSING)
+        readings = (parser(cells) for parser in CANDIDATES if parser.kind in (known, _WIDER.get(known)))
+        values = next((found for found in readings if found.null_count == cells.null_count), texts)
+    is_small = pa.types.is_integer(values.type) and (pc.max(pc.abs(values)).as_py() or 0) < 2**31
+    return values.cast(pa.int32()) if is_small else values  # As Spark would have it.
+
+
+def _castable(texts: pa.Array, values: pa.Array) -> list[str | None]:
+    """Texts that a plain cast turns into the values. Spark can read the folders itself if they are their own."""
+    are_plain = (cast := plain_cast(texts, values.type)) is not None and cast.equals(values)
+    return (texts if are_plain else values.cast(pa.string())).to_pylist()
 
 
 def stored_frame(files: Files, format: str, *, merge: bool) -> DataFrame:
@@ -112,7 +129,8 @@ class _Layout:
     def of(file: File, values: Values) -> _Layout:
         columns: list[str] = []
         folder = parent(file.uri)
-        while said := folder_values(base_name(folder)):
+        # Spark refuses a folder with nothing after its equals sign.
+        while not folder.endswith("=") and (said := folder_values(base_name(folder))):
             if not said.items() <= values.items() or said.keys() & columns:
                 break
             columns, folder = [*said, *columns], parent(folder)

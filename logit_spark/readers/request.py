@@ -1,26 +1,20 @@
 """What a caller wants of a table, besides where it is."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from logit_spark.options import Options, ReadOptions
 from logit_spark.readers.cells import MISSING
+from logit_spark.readers.sql_names import names_in, used_as_text
 from logit_spark.readers.tables import known_types
 
 Path = tuple[str, ...]
 
-_STRING = re.compile(r"'(?:[^'\\]|\\.)*'")
-_NAME = re.compile(r"`((?:[^`]|``)+)`|(\w+)")
 _AS_CATEGORY = re.compile(r"\b(?:C|hash)\(\s*(?:`([^`]+)`|([\w.]+))")
-
-
-def names_in(texts: Iterable[str]) -> set[str]:
-    """Whatever may be a column's name in some SQL or formulas, in lower case."""
-    matches = (match for text in texts for match in _NAME.finditer(_STRING.sub(" ", text)))
-    return {(match[2] or match[1].replace("``", "`")).casefold() for match in matches}
+_SQL_CALL = re.compile(r"""\bsql\(\s*(['"])(.*?)\1\s*\)""")
 
 
 @dataclass(frozen=True)
@@ -44,7 +38,7 @@ class Request:
     def _texts(self, *names: str) -> list[str]:
         """What some options say. A command does not have them all."""
         values = (getattr(self.options, name, None) for name in names)
-        texts = (text for value in values for text in (value if isinstance(value, tuple) else [value]))
+        texts = (text for value in values for text in (value if isinstance(value, tuple | dict) else [value]))
         return [text for text in texts if text and isinstance(text, str)]
 
     @property
@@ -63,16 +57,25 @@ class Request:
         in_formula = (
             quoted or plain for text in self._texts("formula") for quoted, plain in _AS_CATEGORY.findall(text)
         )
-        return {self.label, *self._texts("categorical", "cluster", "fold_group"), *in_formula}
+        return {self.label, *self._texts("categorical", "reference", "cluster", "fold_group"), *in_formula}
+
+    def _expressions(self, *roles: str) -> list[str]:
+        """The SQL of these options where they are more than a column's name, of the formula, and of the model."""
+        conditions = [text for text in self._texts(*roles) if not re.fullmatch(r"[\w.]+", text)]
+        in_formula = [sql for formula in self._texts("formula") for _, sql in _SQL_CALL.findall(formula)]
+        return [*conditions, *in_formula, *self.sql]
 
     @cached_property
     def in_expressions(self) -> set[str]:
         """In lower case, the columns that SQL, or a function in the formula, may compute with."""
         calls = [text for formula in self._texts("formula") for text in re.findall(r"\w\((.*)\)", formula)]
-        quoted_sql = [text.strip("'") for call in calls for text in _STRING.findall(call)]
-        roles = self._texts("label", "where", "validation", "weight", "offset")
-        conditions = [text for text in roles if not re.fullmatch(r"[\w.]+", text)]
-        return names_in([*conditions, *calls, *quoted_sql, *self.sql])
+        return names_in([*self._expressions("label", "where", "validation", "weight", "offset"), *calls])
+
+    @cached_property
+    def as_text(self) -> set[str]:
+        """In lower case, the columns that any SQL but `where` treats as text."""
+        expressions = self._expressions("label", "validation", "weight", "offset", "cluster", "fold_group")
+        return {name for sql in expressions for name in used_as_text(sql)}
 
     @cached_property
     def as_numbers(self) -> set[str]:
@@ -97,16 +100,18 @@ class Request:
     def null_values(self) -> Any:
         """The user's spellings of a missing value, as JSON: a list, a list for each column, or None."""
         given = self.options.null_values
-        if given is None:
-            return self.like.get("null_values")
-        return {name: list(texts) for name, texts in given.items()} if isinstance(given, dict) else list(given)
+        if isinstance(given, dict):
+            return {name: list(texts) for name, texts in given.items()}
+        return None if given is None else list(given)
 
     def given_missing(self, column: str) -> tuple[str, ...] | None:
-        """The user's spellings for one column, if there are any."""
-        given = self.null_values
-        if isinstance(given, dict):
-            given = next((texts for name, texts in given.items() if name.casefold() == column.casefold()), None)
-        return None if given is None else tuple(given)
+        """The user's spellings for one column, else the model's, if there are any."""
+        for given in (self.null_values, self.like.get("null_values")):
+            if isinstance(given, dict):
+                given = next((texts for name, texts in given.items() if name.casefold() == column.casefold()), None)
+            if given is not None:
+                return tuple(given)
+        return None
 
     def missing(self, column: str) -> tuple[str, ...]:
         """The spellings that hold in a column of cells: the user's, or else the usual ones."""

@@ -142,7 +142,7 @@ def _by_spark(name: str, paths: Sequence[str], format: str) -> Source:
 
 def _from_files(files: Files, format: str, request: Request) -> Source:
     if files.all[0].extension == ".zip" or format == "zip":
-        files = unzipped(files, lambda file: file.extension in _BY_EXTENSION)
+        files = unzipped(files)
     format = _format(files) if format in ("", "zip") else format
     if request.options.sheet is not None and format != "xlsx":
         raise OptionError(f"sheet is for a workbook, and {files.name} is read as {format}.")

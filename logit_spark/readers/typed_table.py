@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
@@ -9,19 +10,30 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from logit_spark.engine.sql import quoted
-from logit_spark.engine.table import Batches, Feed, Table
+from logit_spark.engine.sql import bracketed, quoted
+from logit_spark.engine.table import Feed, Table
 from logit_spark.errors import DataError, OptionError, suggestion
 from logit_spark.features.columns import fields_by_path, is_text
 from logit_spark.readers.cells import TEXT, may_hold_sentinels, sentinels
-from logit_spark.readers.conversions import Blank, Conversion, Parse, Tidy
+from logit_spark.readers.conversions import (
+    Blank,
+    Conversion,
+    Parse,
+    Tidy,
+    converted_batches,
+    converted_field,
+    converted_frame,
+    without_nan,
+)
 from logit_spark.readers.request import Path, Request
+from logit_spark.readers.sql_names import used_as_text
 from logit_spark.readers.survey import types_of
 from logit_spark.readers.tables import Source, kind_of
 from logit_spark.readers.text_columns import evidence_of, may_be_typed, suspects
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+    from pyspark.sql.types import DataType
 
 
 class TypedTable(Table):
@@ -30,15 +42,15 @@ class TypedTable(Table):
     def __init__(self, source: Source, request: Request, examined: Collection[Path] | None = None) -> None:
         self._source, self._request = source, request
         self._fields = fields_by_path(source.schema)
-        _refuse_unknown_columns(request, [".".join(path) for path in self._fields])
+        _check_null_values(request, self._fields)
         unsettled = [path for path in self._fields if self._is_unsettled(path)]
-        self._texts = [path for path in unsettled if is_text(self._fields[path].type)]
+        self._texts = [path for path in unsettled if self._may_be_retyped(path)]
         self._examined = suspects(source, self._texts, request) if examined is None else list(examined)
         self._types = types_of(evidence_of(source, self._examined, request), request, source.name)
         self._parsers = self._types.parsers()
         found = {path: self._conversion(path) for path in unsettled}
         self._conversions = {path: conversion for path, conversion in found.items() if conversion}
-        self.schema = pa.schema([_converted_field(field, self._conversions) for field in source.schema])
+        self.schema = pa.schema([converted_field(field, self._conversions) for field in source.schema])
 
     def _is_unsettled(self, path: Path) -> bool:
         request = self._request
@@ -46,13 +58,19 @@ class TypedTable(Table):
             return False
         return request.kinds is None or path in request.kinds or request.names(path[-1])
 
+    def _may_be_retyped(self, path: Path) -> bool:
+        """Text that the user's SQL treats as text stays so, but in a file, which has no types to go by."""
+        if not is_text(self._fields[path].type):
+            return False
+        is_expected = self._request.known.get(".".join(path), "text") != "text"
+        return is_expected or self._source.is_text_file or path[-1].casefold() not in self._request.as_text
+
     def _conversion(self, path: Path) -> Conversion | None:
         request, name, arrow_type = self._request, ".".join(path), self._fields[path].type
         given = request.given_missing(name) or ()
         if not is_text(arrow_type):
-            has_nan = pa.types.is_floating(arrow_type) and path[-1].casefold() in request.in_expressions
             has_sentinels = given and may_hold_sentinels(arrow_type) and len(sentinels(given, arrow_type))
-            return Blank(given, arrow_type) if has_nan or has_sentinels else None
+            return Blank(given, arrow_type) if has_sentinels else None
         if (parser := self._parsers.get(name, TEXT)) != TEXT and not self._holds_codes(name):
             return Parse(name, parser, request.missing(name))
         if self._is_tidied(name):
@@ -129,73 +147,59 @@ class TypedTable(Table):
         if table is None or not any(path[0] in columns for path in self._conversions):
             return table
         schema = pa.schema([self.schema.field(name) for name in columns])
-        batches = _converted(iter, self._conversions, iter(table.to_batches()))
+        batches = converted_batches(iter, self._conversions, iter(table.to_batches()))
         return pa.Table.from_batches([pa.record_batch(batch.columns, schema=schema) for batch in batches], schema)
 
     def feed(self, columns: Sequence[str]) -> Feed | None:
         feed = self._source.feed(columns)
         if feed is None or not self._conversions:
             return feed
-        return Feed(feed.frame, partial(_converted, feed.decode, self._conversions), feed.is_ordered)
+        return Feed(feed.frame, partial(converted_batches, feed.decode, self._conversions), feed.is_ordered)
 
     @cached_property
     def frame(self) -> DataFrame:
-        return self._in_spark(self._source.frame)
+        return self._in_spark(self._source.frame, None)
 
-    def extended(self, add: Callable[[DataFrame], DataFrame]) -> DataFrame:
-        if not self._conversions:
-            return add(self.frame)
+    def picked(self, where: str | None) -> DataFrame:
+        return self._in_spark(self._source.frame, where) if where else self.frame
+
+    def extended(self, add: Callable[[DataFrame], DataFrame], where: str | None = None) -> DataFrame:
         from pyspark.sql.functions import col
 
-        copies = {path[0]: f"given_{uuid.uuid4().hex}" for path in self._conversions}
-        frame = self._source.frame.withColumns({copy: col(quoted(name)) for name, copy in copies.items()})
-        restored = add(self._in_spark(frame)).withColumns({name: col(copy) for name, copy in copies.items()})
+        frame = self._source.frame
+        changed = {path[0] for path in self._conversions} | set(self._with_nan(frame))
+        if not changed:
+            return add(self.picked(where))
+        copies = {name: f"given_{uuid.uuid4().hex}" for name in changed}
+        frame = frame.withColumns({copy: col(quoted(name)) for name, copy in copies.items()})
+        restored = add(self._in_spark(frame, where)).withColumns({name: col(copy) for name, copy in copies.items()})
         return restored.drop(*copies.values())
 
-    def _in_spark(self, frame: DataFrame) -> DataFrame:
+    def _with_nan(self, frame: DataFrame) -> dict[str, DataType]:
+        """The columns in which SQL might meet a NaN."""
+        named = (field for field in frame.schema if field.name.casefold() in self._request.in_expressions)
+        return {
+            field.name: field.dataType for field in named if re.search("double|float", field.dataType.simpleString())
+        }
+
+    def _in_spark(self, frame: DataFrame, where: str | None) -> DataFrame:
+        """A column that `where` treats as text is parsed only after it has picked the rows."""
         from pyspark.sql.functions import col
 
-        columns: dict[str, Any] = {}
-        for path, conversion in self._conversions.items():
-            top, *inner = path
-            value = conversion.in_spark(col(quoted(*path)))
-            columns[top] = columns.get(top, col(quoted(top))).withField(quoted(*inner), value) if inner else value
-        return frame.withColumns(columns) if columns else frame
+        if floats := self._with_nan(frame):
+            frame = frame.withColumns({name: without_nan(col(quoted(name)), kind) for name, kind in floats.items()})
+        parsed = {path: each for path, each in self._conversions.items() if isinstance(each, Parse)}
+        texts = used_as_text(where) if where and parsed and not self._source.is_text_file else set()
+        late: dict[Path, Conversion] = {path: each for path, each in parsed.items() if path[-1].casefold() in texts}
+        frame = converted_frame(frame, {path: each for path, each in self._conversions.items() if path not in late})
+        return converted_frame(frame.where(bracketed(where)) if where else frame, late)
 
 
-def _refuse_unknown_columns(request: Request, names: Sequence[str]) -> None:
-    given, known = request.options.null_values, {name.casefold() for name in names}
+def _check_null_values(request: Request, fields: Mapping[Path, pa.Field]) -> None:
+    given, by_name = request.options.null_values, {".".join(path): field for path, field in fields.items()}
     for name in given if isinstance(given, dict) else ():
-        if name.casefold() not in known:
-            raise OptionError(f"null_values names {name!r}, which is not a column. {suggestion(name, names)}")
-
-
-def _within(conversions: Mapping[Path, Conversion], name: str) -> dict[Path, Conversion]:
-    """Those at or under a name, by the rest of their paths."""
-    return {path[1:]: conversion for path, conversion in conversions.items() if path[0] == name}
-
-
-def _converted_field(field: pa.Field, conversions: Mapping[Path, Conversion]) -> pa.Field:
-    if not (inner := _within(conversions, field.name)):
-        return field
-    if () in inner:
-        return field.with_type(inner[()].type)
-    return field.with_type(pa.struct([_converted_field(child, inner) for child in field.type]))
-
-
-def _converted_array(name: str, array: pa.Array, conversions: Mapping[Path, Conversion]) -> pa.Array:
-    if not (inner := _within(conversions, name)):
-        return array
-    if () in inner:
-        return inner[()].in_arrow(array)
-    names = [field.name for field in array.type]
-    children = [_converted_array(*child, inner) for child in zip(names, array.flatten(), strict=True)]
-    return pa.StructArray.from_arrays(children, names, mask=array.is_null())
-
-
-def _converted(
-    decode: Callable[[Batches], Batches], conversions: Mapping[Path, Conversion], batches: Batches
-) -> Batches:
-    for batch in decode(batches):
-        named = zip(batch.schema.names, batch.columns, strict=True)
-        yield pa.record_batch([_converted_array(*column, conversions) for column in named], names=batch.schema.names)
+        field = next((field for known, field in by_name.items() if known.casefold() == name.casefold()), None)
+        if field is None:
+            raise OptionError(f"null_values names {name!r}, which is not a column. {suggestion(name, by_name)}")
+        if pa.types.is_nested(field.type):
+            raise OptionError(f"null_values cannot reach into the vector {name!r}. Put NaN in those entries.")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,10 +17,14 @@ from pyarrow import feather
 from logit_spark.errors import DataError, LogitSparkError, OptionError, suggestion
 from logit_spark.readers.csv.table import read_delimited
 from logit_spark.readers.files import File, Files, refuse_too_large
+from logit_spark.readers.listing import folder_values
 from logit_spark.readers.pandas_table import read_pandas
+from logit_spark.readers.partitions import Partitions
 from logit_spark.readers.request import Request
 from logit_spark.readers.tables import Source
-from logit_spark.storage.paths import is_visible
+from logit_spark.storage.paths import base_name, is_visible, parent
+
+_NOTES = re.compile(r"(?i)(^|/)(readme|licen[cs]e|notes?)[^/]*$|\.(md|pdf|docx?|html?|names|png)$")
 
 
 def _feather(content: io.BytesIO) -> pd.DataFrame:
@@ -58,39 +63,46 @@ def read_frame(files: Files, format: str, request: Request) -> Source:
     for file in files.all:
         with _opened(file, format) as content:
             frames.append(FRAME_READERS[format](content))
+    partitions = Partitions.of(files, [str(name) for frame in frames for name in frame.columns], request)
+    for file, frame in zip(files.all, frames, strict=True):
+        for name in partitions.fields:
+            frame[name] = pd.arrays.ArrowExtensionArray(partitions.column(name, file.path, len(frame)))
     table = read_pandas(frames[0] if len(frames) == 1 else pd.concat(frames), request)
+    table.declared_text = [*table.declared_text, *partitions.fields]
     table.note = f"Read {files.name} as {format.upper() if format == 'sas' else format.title()}."
     return table
 
 
-def unzipped(files: Files, is_table: Callable[[File], bool]) -> Files:
+def unzipped(files: Files) -> Files:
     """The one table in each archive: a file, or the parts that Spark wrote."""
     members: list[File] = []
     for file in files.all:
         with _opened(file, "a zip archive") as content, zipfile.ZipFile(content) as archive:
-            entries = [each for each in archive.infolist() if each.file_size and is_visible(each.filename)]
-            inside = {each: File(f"{file.uri}/{each.filename}", each.file_size, file.folders) for each in entries}
-            entries = [each for each in entries if is_table(inside[each])] or entries
-            names = [each.filename for each in entries]
-            if len(names) != 1 and not (names and all(name.count("/") < 2 and "part-" in name for name in names)):
+            names = [each.filename for each in archive.infolist() if each.file_size and is_visible(each.filename)]
+            names = [name for name in names if not _NOTES.search(name)] or names
+            if len(names) != 1 and not (names and all(base_name(name).startswith("part-") for name in names)):
                 held = ", ".join(map(repr, names[:5])) or "nothing"
                 raise DataError(f"{file.path} holds {held}, and not one table. Unpack it, and name the file to read.")
-            members += [replace(inside[each], content=archive.read(each)) for each in entries]
+            for name in names:
+                data = archive.read(name)
+                members.append(
+                    File(f"{file.uri}/{name}", len(data), {**file.folders, **folder_values(parent(name))}, data)
+                )
         refuse_too_large(f"{files.name}, unpacked,", sum(member.size for member in members), "Unpack it first.")
     return replace(files, all=members, on_driver=True, roots=())
 
 
 def read_workbook(files: Files, request: Request) -> Source:
     """A sheet is read as the CSV file that it would be saved as, so titles, headers and types follow those rules."""
-    sheets = []
+    sheets, mark = [], request.options.decimal or "."  # Never guessed, since most cells are real numbers.
     for file in files.all:
         with _opened(file, "a workbook") as content:
             name, rows = _sheet(content, file.path, request.options.sheet)
         text = io.StringIO()
-        csv.writer(text).writerows([map(_cell, row) for row in rows])
+        csv.writer(text).writerows([_cell(value, mark) for value in row] for row in rows)
         content_bytes = text.getvalue().encode()
         sheets.append(File(file.uri.removesuffix(file.compression), len(content_bytes), file.folders, content_bytes))
-    as_text = replace(request, options=replace(request.options, sep=",", encoding="utf-8"))
+    as_text = replace(request, options=replace(request.options, sep=",", decimal=mark, encoding="utf-8"))
     table = read_delimited(replace(files, all=sheets, on_driver=True, roots=()), as_text)
     table.note = f"Read the sheet {name!r} of {files.name}:{str(table.note).rpartition('utf-8,')[2]}"
     return table
@@ -117,8 +129,10 @@ def _sheet(content: io.BytesIO, path: str, wanted: str | None) -> tuple[str, lis
     return wanted, [row[(sheet.start or (0, 0))[1] :] for row in rows]
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: Any, mark: str) -> Any:
     """A workbook holds every number as a double."""
     if isinstance(value, timedelta):
         value = value.total_seconds()
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+    if not isinstance(value, float):
+        return value
+    return int(value) if value.is_integer() and abs(value) < 2**53 else repr(value).replace(".", mark)

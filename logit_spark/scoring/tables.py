@@ -26,8 +26,9 @@ from logit_spark.features.levels import is_long_code
 from logit_spark.model.record import Record
 from logit_spark.options import ReadOptions
 from logit_spark.readers.cells import MISSING
-from logit_spark.readers.request import Request, names_in
+from logit_spark.readers.request import Request
 from logit_spark.readers.sources import read_table
+from logit_spark.readers.sql_names import names_in
 from logit_spark.readers.tables import kind_of, known_types
 
 _LEVEL_SPELLINGS = {"date": r"\d+-\d\d-\d\d", "timestamp": r"\d+-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from logit_spark.engine.session import named_job, plain_errors
-from logit_spark.engine.sql import bracketed, column_sql, source_sql
+from logit_spark.engine.sql import column_sql, source_sql
 from logit_spark.engine.table import FrameTable, Table, arrow_field
 from logit_spark.features.columns import Input
 from logit_spark.model.record import Record
@@ -53,21 +54,20 @@ def transform(
         Columns(table).check_condition(options.where, "where")
     if isinstance(data, pd.DataFrame):
         if options.where:
-            picked = data[_rows_where(table, options.where, len(data))]
+            picked = data.iloc[_rows_where(data, options, record)]
             return transform(record, picked, replace(options, where=None), prefix)
         scores = _pandas_scores(record, table, len(data))
         return with_pandas_columns(data, {name: scores[role] for role, name in names.items()})
 
     def scored(frame: DataFrame) -> DataFrame:
         scorer = Scorer.of(record)
-        frame = frame.where(bracketed(options.where)) if options.where else frame
         # Two steps, so that the margin is computed once.
         frame = frame.select("*", spark_margin(scorer, spark_types(table, scorer.inputs)).alias(names["margin"]))
         columns = _spark_scores(record, column_sql(names["margin"]))
         return frame.select("*", *(column.alias(names[role]) for role, column in columns.items() if role in names))
 
     with plain_errors():
-        return table.extended(scored)
+        return table.extended(scored, options.where)
 
 
 def score_counts(record: Record, frame: DataFrame, options: ReadOptions | None = None) -> dict[str, int]:
@@ -123,11 +123,12 @@ def _pandas_scores(record: Record, table: Table, count: int) -> dict[str, Any]:
     return {"margin": margin, "probability": probability, "prediction": prediction}
 
 
-def _rows_where(table: Table, condition: str, count: int) -> np.ndarray:
-    """Whether a condition holds in each row of a table that the driver has."""
-    is_met = Input(condition, "number", sql=f"double(coalesce({bracketed(condition)}, false))")
-    values = on_driver(lambda columns, _: np.asarray(columns[is_met.source])[:, None], [is_met], table, count, 1)
-    return values[:, 0] == 1
+def _rows_where(data: pd.DataFrame, options: RowOptions, record: Record) -> list[int]:
+    """The positions of the rows that `where` picks."""
+    position = f"position_{uuid.uuid4().hex}"
+    table = read_table(data.assign(**{position: np.arange(len(data))}), request_for(record, options))
+    with plain_errors():
+        return sorted(row[0] for row in table.picked(options.where).select(position).collect())
 
 
 def _arrays(matrix: np.ndarray, unscored: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from logit_spark.engine.opening import Layout, open_table
 from logit_spark.engine.session import plain_errors
-from logit_spark.engine.sql import bracketed, source_sql
+from logit_spark.engine.sql import source_sql
 from logit_spark.errors import DataError, OptionError
 from logit_spark.features.label import label_key, resolve_label
 from logit_spark.options import LabelOptions
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-def with_label_column(data: Any, options: LabelOptions, name: str | None) -> DataFrame:
+def with_label_column(data: Any, options: LabelOptions, name: str | None, *, as_text: bool = False) -> DataFrame:
     """The classes are decided as `fit` decides them. A row with no label, or in neither class, gets null."""
-    table = read_table(data, Request(options, kinds={(options.label,): "other"}, others="exact"))
+    table = read_table(data, Request(options, kinds={(options.label,): "other"}, others="text" if as_text else "exact"))
     name = name or f"{options.formulation}_label"
     if name.casefold() in {column.casefold() for column in table.schema.names}:
         raise OptionError(f"The table already has a column {name!r}. Name the new one with output_column.")
@@ -39,7 +39,6 @@ def with_label_column(data: Any, options: LabelOptions, name: str | None) -> Dat
     def labelled(frame: DataFrame) -> DataFrame:
         from pyspark.sql.functions import expr, lit, when
 
-        frame = frame.where(bracketed(options.where)) if options.where else frame
         raw = expr(source_sql(label.input))
         # Spark spells numbers in its own way, so they are compared as numbers, in the column's own type.
         raw_type = frame.select(raw).schema[0].dataType if value_type == "number" else "string"
@@ -50,4 +49,4 @@ def with_label_column(data: Any, options: LabelOptions, name: str | None) -> Dat
         return frame.withColumn(name, when(positive, 1).when(negative, -1 if options.formulation == "signed" else 0))
 
     with plain_errors():
-        return table.extended(labelled)
+        return table.extended(labelled, options.where)

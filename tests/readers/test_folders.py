@@ -133,3 +133,31 @@ def test_a_delta_table_with_column_mapping_is_refused(tmp_path):
     write_deltalake(tmp_path, pa.table({"y": [0, 1]}), configuration={"delta.columnMapping.mode": "name"})
     with pytest.raises(DataError, match="uses column mapping"):
         logit_spark.read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("folders", "expected"),
+    [(["g=0.5", "g=1"], [0.5, 1]), (["g=1.1", "g=1.10"], ["1.1", "1.10"]), (["G=a", "g=b", "g="], ["a", "b", None])],
+)
+@pytest.mark.parametrize("extension", ["parquet", "feather"])
+def test_the_values_of_folders(tmp_path, folders, expected, extension):
+    for position, folder in enumerate(folders):
+        (tmp_path / "g=old/t" / folder).mkdir(parents=True)
+        getattr(rows()[position : position + 1].reset_index(drop=True), f"to_{extension}")(
+            tmp_path / f"g=old/t/{folder}/1.{extension}"
+        )
+    assert [row[-1] for row in sorted(logit_spark.read(tmp_path / "g=old/t").collect())] == expected
+
+
+def test_folders_are_read_with_the_types_of_training(tmp_path):
+    table = rows([True, False, None])
+    for folder, part in zip(["true", "False", "NA"], (table[start::3] for start in range(3)), strict=True):
+        save(part.drop(columns="g"), tmp_path / f"g={folder}/1.parquet")
+    model = logit_spark.fit(table, "y")
+    assert_allclose([row.margin for row in sorted(model.transform(tmp_path).collect())], model.transform(table).margin)
+
+
+def test_sparks_instants_stay_instants_when_another_column_is_widened(spark, tmp_path):
+    for kind in ("int", "bigint"):
+        spark.sql(f"select timestamp_seconds(0) at, cast(1 as {kind}) n").write.mode("append").parquet(str(tmp_path))
+    assert logit_spark.read(tmp_path).dtypes == [("at", "timestamp"), ("n", "bigint")]

@@ -15,6 +15,7 @@ from logit_spark.readers import listing
 from logit_spark.readers.request import Request
 from logit_spark.readers.sources import read_table
 from logit_spark.readers.tables import decoded_frame
+from tests.readers import awkward_folders
 
 
 def read(data, like=None, **options):
@@ -142,3 +143,9 @@ def test_json_takes_the_types_of_training_and_refuses_broken_rows(spark, tmp_pat
 def test_what_is_not_there_is_named(spark, data):
     with pytest.raises(DataError):
         read(data)
+
+
+def test_a_link_into_a_delta_table_gives_the_live_rows(tmp_path):
+    awkward_folders.overwritten_delta(tmp_path / "table", awkward_folders.rows(), partition_by=["g"])
+    (tmp_path / "latest").symlink_to(tmp_path / "table/g=a")
+    assert len(read(tmp_path / "latest").local(["y"])) == 200

@@ -138,3 +138,46 @@ def test_null_values_as_a_flag_gives_it_and_for_a_column_that_is_not_there(t):
     assert logit_spark.fit(table, "y", null_values=["x1=-1", "x1=-2"]).account.missing == {"x1": 4}
     with pytest.raises(OptionError, match="Did you mean 'x1'"):
         logit_spark.fit(t, "y", null_values={"x11": [-1]})
+
+
+def test_sql_that_treats_text_as_text_sees_the_text(spark, t):
+    table = t.assign(code=np.where(t.y, "250.10", "250.1"), x2=t.x2.map(repr).mask(t.index < 100, ""))
+    frame = spark.createDataFrame(table.drop(columns="y").assign(row_id=t.index))
+    model = logit_spark.fit(frame, "code = '250.10'", where="x2 != ''", tol=1e-14)
+    assert_allclose(model.coefficients.estimate, smf.logit("y ~ x1 + x2", t[100:]).fit(disp=0).params, atol=1e-6)
+    assert list(scores(model, frame, where="x2 = ''").row_id) == list(range(100))
+
+
+def test_nan_within_a_column_is_missing_too(spark):
+    frame = spark.sql(
+        "select *, array(d) a, map('k', d) m, struct(d) s from values (double('nan')), (1D), (2D) as t(d)"
+    )
+    condition = """a[0] > 1 or m['k'] > 1 or s['d'] > 1 or ("O'Hare" != '' and d > 1 and "O'Neil" != '')"""
+    assert [row.binary_label for row in logit_spark.labels(frame, condition).collect()] == [None, 0, 1]
+
+
+def test_a_number_is_never_read_again_with_another_decimal_mark(spark, tmp_path, t):
+    t.to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)
+    model, rows = logit_spark.fit(tmp_path / "t.csv", "y"), pd.DataFrame({"x1": [1.125, 2.375, "?"], "x2": 0})
+    expected = model.transform(rows.assign(x1=[1.125, 2.375, np.nan])).margin
+    rows.to_excel(tmp_path / "new.xlsx", index=False)
+    rows.to_json(tmp_path / "new.jsonl", orient="records", lines=True)
+    assert_allclose(model.transform(rows).margin, expected)
+    for name in ("new.xlsx", "new.jsonl"):
+        assert_allclose([row.margin for row in model.transform(tmp_path / name).collect()], expected)
+
+
+def test_a_stream_is_read_with_the_models_decimal_mark(spark, tmp_path, t):
+    t.to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)
+    model = logit_spark.fit(tmp_path / "t.csv", "y")
+    spark.sql("select '1,125' x1, 0D x2").write.parquet(str(tmp_path / "new"))
+    scored = model.transform(spark.readStream.schema("x1 string, x2 double").parquet(str(tmp_path / "new")))
+    scored.writeStream.format("memory").queryName("commas").trigger(availableNow=True).start().awaitTermination()
+    expected = model.transform(pd.DataFrame({"x1": [1.125], "x2": [0]})).margin[0]
+    assert spark.table("commas").first().margin == pytest.approx(expected)
+
+
+def test_null_values_at_scoring_add_to_the_models_own(t):
+    model = logit_spark.fit(t.assign(x1=t.x1.mask(t.index < 30, -999)), "y", null_values={"x1": [-999]})
+    scored = model.transform(pd.DataFrame({"x1": [-999, np.nan], "x2": [5, np.nan]}), null_values={"x2": [5]})
+    assert scored.margin[0] == scored.margin[1]

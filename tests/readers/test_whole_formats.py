@@ -74,6 +74,8 @@ def test_a_workbooks_cells_and_sheets(tmp_path):
         columns(tmp_path / "t.xlsx")
     with pytest.raises(OptionError, match="Did you mean 'Loans'"):
         columns(tmp_path / "t.xlsx", sheet="loan")
+    with pytest.raises(OptionError, match="no sheet '0'"):
+        columns(tmp_path / "t.xlsx", sheet=0)
     assert columns(tmp_path / "t.xlsx", sheet="Loans") == expected
 
 

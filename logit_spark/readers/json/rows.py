@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from logit_spark.errors import DataError
@@ -12,7 +12,7 @@ Row = dict[str, Any]
 
 _DECODER = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
 _SPACE = re.compile(r"\s*")
-_SHAPES = "Save one JSON object for each row: one on each line, or all in one array."
+SHAPES = "Save one JSON object for each row: one on each line, or all in one array."
 
 
 def rows_of_lines(chunk: Chunk, encoding: str) -> list[Row]:
@@ -44,15 +44,21 @@ def _row(line: bytes, path: str, encoding: str) -> Row:
     )
 
 
-def rows_of_document(text: str, path: str, single_values: Collection[str]) -> list[Row]:
-    """An object with one of the keys in `single_values` is a row, whatever else it holds."""
+def rows_of_document(text: str, path: str, known: Mapping[str, str]) -> list[Row]:
+    """`known` has the kinds of a model's columns."""
     values = list(_values(text.removeprefix("\ufeff"), path))
-    if len(values) == 1 and isinstance(values[0], dict) and not values[0].keys() & set(single_values):
+    if len(values) == 1 and isinstance(values[0], dict) and not _is_row(values[0], known):
         values = _unpacked(values[0], path)
     rows = [row for value in values for row in (value if isinstance(value, list) else [value])]
     if not all(isinstance(row, dict) for row in rows):
-        raise DataError(f"{path} holds values with no names. {_SHAPES}")
+        raise DataError(f"{path} holds values with no names. {SHAPES}")
     return rows
+
+
+def _is_row(document: Row, known: Mapping[str, str]) -> bool:
+    """Whether it has one value of a model's column, where pandas would have saved many."""
+    shared = document.keys() & known.keys()
+    return any(known[name] == "other" or not isinstance(document[name], list | dict) for name in shared)
 
 
 def _values(text: str, path: str) -> Iterator[Any]:
@@ -79,16 +85,16 @@ def _unpacked(document: Row, path: str) -> list[Any]:
         return document["data"]
     arrays = dict(_arrays_of_objects(document))
     if len(arrays) > 1:
-        raise DataError(f"{path} holds several lists of objects: {', '.join(map(repr, arrays))}. {_SHAPES}")
+        raise DataError(f"{path} holds several lists of objects: {', '.join(map(repr, arrays))}. {SHAPES}")
     if arrays:
         return next(iter(arrays.values()))
     if parts and all(isinstance(part, dict) for part in parts):
-        if all(key.isdigit() for key in document):
-            return parts
         if all(key.isdigit() for key in parts[0]):
             index = dict.fromkeys(key for part in parts for key in part)
             return [{name: part.get(key) for name, part in document.items()} for key in index]
-        raise DataError(f"{path} holds an object of objects, whose keys may be rows or columns. {_SHAPES}")
+        if all(key.isdigit() for key in document):
+            return parts
+        raise DataError(f"{path} holds an object of objects, whose keys may be rows or columns. {SHAPES}")
     if parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
         return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
     return [document]

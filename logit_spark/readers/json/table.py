@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from logit_spark.engine.table import Batches, Feed
 from logit_spark.errors import DataError, LimitError
 from logit_spark.readers.csv.sniffing import encoding_of
 from logit_spark.readers.files import File, Files, refuse_too_large, whole_files
-from logit_spark.readers.json.rows import Row, rows_of_document, rows_of_lines
+from logit_spark.readers.json.rows import SHAPES, Row, rows_of_document, rows_of_lines
 from logit_spark.readers.json.values import as_array, common_type, storable, type_of
 from logit_spark.readers.lines import (
     driver_chunk,
@@ -43,7 +43,7 @@ class _Text:
     is_document: bool
     encoding: str
     only_path: str
-    single_values: Collection[str]
+    known: Mapping[str, str]
 
     def of_file(self, file: File) -> Stretch:
         if not self.is_document:
@@ -52,7 +52,7 @@ class _Text:
             text = file.read().decode(self.encoding)
         except UnicodeError:
             raise DataError(f"{file.path} is not all in {self.encoding}. Set encoding, or save it as UTF-8.") from None
-        return file.path, rows_of_document(text, file.path, self.single_values)
+        return file.path, rows_of_document(text, file.path, self.known)
 
     def frame(self, files: Files) -> DataFrame:
         return files.whole_frame() if self.is_document else line_frame(files, encoding=self.encoding)
@@ -80,6 +80,7 @@ def read_json(files: Files, request: Request) -> Source:
     if not pa.types.is_struct(stored):
         raise DataError(f"{files.name} is empty: it has no rows.")
     _refuse_namesakes(stored, files.name)
+    _refuse_pages(stored, files.name, request)
     # A category stays text even where this file's codes are all numbers.
     texts = {name for name, kind in request.known.items() if kind == "text"}
     fields = [field.with_type(pa.string()) if field.name in texts else field for field in stored]
@@ -105,9 +106,7 @@ def _sniffed(files: Files, request: Request) -> _Text:
     is_document = lines[0].startswith("[") or is_lone or not any(map(_is_object, lines[:2]))
     for file in files.all if is_document else ():
         refuse_too_large(file.path, file.size, "Save it as JSON Lines, with one object on each line.")
-    # Such a key holds one row's value, unless pandas saved a column under it.
-    lists = [name for name, kind in request.known.items() if kind == "other"]
-    return _Text(is_document, encoding, files.all[0].path, lists)
+    return _Text(is_document, encoding, files.all[0].path, request.known)
 
 
 def _is_object(line: str) -> bool:
@@ -123,6 +122,15 @@ def _type_of_rows(stretches: Iterable[Stretch]) -> pa.DataType:
 
 def _survey_task(text: _Text, batches: Batches) -> pa.DataType:
     return _type_of_rows(text.of_batches(batches))
+
+
+def _refuse_pages(stored: pa.StructType, source: str, request: Request) -> None:
+    """Lines that each hold many rows, as a web service's pages do, would pass for rows with no values."""
+    for field in stored:
+        element = field.type.value_type if pa.types.is_list(field.type) else pa.null()
+        is_page = field.name in ("data", "records", "results", "rows") and pa.types.is_struct(element)
+        if is_page and any(request.names(child.name) for child in element):
+            raise DataError(f"{source} has lines that hold many rows under the key {field.name!r}. {SHAPES}")
 
 
 def _refuse_namesakes(arrow_type: pa.DataType, source: str) -> None:

@@ -8,6 +8,8 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
+from logit_spark.readers.cells import as_cell
+
 _SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 
@@ -23,7 +25,7 @@ def type_of(values: Sequence[Any]) -> pa.DataType:
     if kinds == {int} and not -(2**63) <= min(present) <= max(present) < 2**63:
         return pa.string()
     if kinds == {int, float}:
-        return pa.float64()
+        return pa.string() if any(type(value) is int and abs(value) > 2**53 for value in present) else pa.float64()
     return pa.null() if not kinds else _SCALARS[kinds.pop()] if len(kinds) == 1 else pa.string()
 
 
@@ -53,7 +55,7 @@ def as_array(values: Sequence[Any], arrow_type: pa.DataType) -> pa.Array:
     """Values in the type that was found for them."""
     if arrow_type == pa.string():
         return pa.array(
-            [v if v is None or type(v) is str else json.dumps(v, ensure_ascii=False) for v in values], arrow_type
+            [value if value is None or type(value) is str else _text(value) for value in values], arrow_type
         )
     if arrow_type == pa.float64():
         return pa.array([float(value) if type(value) is int else value for value in values], arrow_type)
@@ -66,3 +68,7 @@ def as_array(values: Sequence[Any], arrow_type: pa.DataType) -> pa.Array:
     starts = pa.array(accumulate((len(value or ()) for value in values), initial=0), pa.int32())
     entries = as_array(list(chain.from_iterable(filter(None, values))), arrow_type.value_type)
     return pa.ListArray.from_arrays(starts, entries, mask=absent)
+
+
+def _text(value: Any) -> str:
+    return as_cell(value) if type(value) is float else json.dumps(value, ensure_ascii=False)

@@ -91,7 +91,11 @@ def _footer(file: File, doubtful: Collection[str]) -> Footers:
         raise DataError(f"{file.path} cannot be read as Parquet: {str(error).splitlines()[0]}") from None
     notes = metadata.metadata or {}
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    fields = {each.name: plain_field(each) for each in stored}
+    instants = set()
+    if "timestamp[ns]" in str(stored.types):
+        columns = map(metadata.schema.column, range(metadata.num_columns))
+        instants = {column.path for column in columns if column.physical_type == "INT96"}
+    fields = {each.name: plain_field(_with_zones(each, instants)) for each in stored}
     for name in fields:
         if name.casefold() in doubtful and _holds_only_nulls(groups, name):
             fields[name] = pa.field(name, pa.null())
@@ -109,6 +113,14 @@ def _footer(file: File, doubtful: Collection[str]) -> Footers:
         ],
         is_old or (_SPARK_SCHEMA in notes and notes.get(b"org.apache.spark.version", b"2") < b"3.1"),
     )
+
+
+def _with_zones(field: pa.Field, instants: set[str], prefix: str = "") -> pa.Field:
+    """pyarrow gives the 96-bit instants that Spark writes no zone."""
+    path = prefix + field.name
+    if instants and types.is_struct(field.type):
+        return field.with_type(pa.struct([_with_zones(child, instants, f"{path}.") for child in field.type]))
+    return field.with_type(pa.timestamp("us", "UTC")) if path in instants else field
 
 
 def _holds_only_nulls(groups: Sequence[pq.RowGroupMetaData], name: str) -> bool:

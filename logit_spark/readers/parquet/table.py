@@ -100,7 +100,12 @@ def read_parquet(files: Files, request: Request) -> Source:
 
 
 class ParquetTable(Source):
-    """Spark scans it, unless its files differ in a column's type, or have one that Spark lacks."""
+    """A table of Parquet files, which takes one of three routes.
+
+    Executors that see the files' disk read them with pyarrow, wherever no SQL is needed. Otherwise Spark scans them.
+    If it cannot, because they differ in a type or have one that it lacks, pyarrow decodes them for `frame` too:
+    from the disk, or from the whole files that Spark fetches.
+    """
 
     def __init__(self, files: Files, request: Request) -> None:
         self._files, self._request = files, request
@@ -161,7 +166,7 @@ class ParquetTable(Source):
         """Whether pyarrow gives these columns just as Spark would."""
         decoded = {field.name: field for field in self._decoded_schema}
         for name in columns:
-            if name not in decoded or _without_zone(decoded[name].type) != _without_zone(self.schema.field(name).type):
+            if name not in decoded or decoded[name].type != self.schema.field(name).type:
                 return False
             has_dates = any(pa.types.is_temporal(leaf.type) for _, leaf in leaves(decoded[name]))
             if has_dates and self._footers.has_old_calendar:
@@ -225,11 +230,6 @@ def _numbered(files: Sequence[File], batches: Batches) -> Iterable[File]:
 
 def _footers_task(opened: Callable[[Batches], Iterable[File]], doubtful: Collection[str], batches: Batches) -> Footers:
     return read_footers(opened(batches), doubtful)
-
-
-def _without_zone(arrow_type: pa.DataType) -> pa.DataType:
-    """pyarrow gives Spark's 96-bit instants no zone, but the same values."""
-    return pa.timestamp("us") if pa.types.is_timestamp(arrow_type) else arrow_type
 
 
 def _balanced(groups: Sequence[RowGroup], count: int) -> list[Task]:
