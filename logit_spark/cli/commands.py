@@ -65,11 +65,13 @@ def labels(
     """Add the label as a −1/+1 or 0/1 column."""
     from logit_spark.storage.conforming import Layout
     from logit_spark.storage.frames import FolderWriter
+    from logit_spark.training.labels import with_label_column
 
-    if not LabelOptions.of(**options).label:
+    checked = LabelOptions.of(**options)
+    if not checked.label:
         raise OptionError("Name the label with --label: a column, or a SQL condition.")
     writer = FolderWriter(output, output_format, Layout("overwrite" if overwrite else "new"), [data])
-    frame = logit_spark.labels(data, output_column=output_column, **options)
+    frame = with_label_column(data, checked, output_column, as_text=output_format == "csv")
     writer.write(writer.prepared(frame))
     column = frame.columns[-1]
     _show(as_json, f"Wrote {output}, with the column {column}.", {"output": output, "column": column})

@@ -12,9 +12,9 @@ import pyarrow as pa
 from logit_spark.errors import DataError
 from logit_spark.readers.files import File, Files
 from logit_spark.readers.listing import Roots, folder_values, is_on_driver
-from logit_spark.readers.table_formats import TableFolder
 from logit_spark.storage.disk import DiskStore
 from logit_spark.storage.paths import ancestors, is_uri
+from logit_spark.storage.table_formats import TableFolder
 
 # These change nothing in a live file. Deletion vectors and column mapping do, but only once they are used.
 _HARMLESS_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "deletionVectors", "columnMapping"}

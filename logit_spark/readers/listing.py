@@ -8,7 +8,6 @@ from urllib.parse import unquote
 
 from logit_spark.errors import DataError
 from logit_spark.readers.files import File, Files
-from logit_spark.readers.table_formats import TableFolder, committed_names, folders_among, folders_in
 from logit_spark.storage.disk import DiskStore
 from logit_spark.storage.journal import uncommitted
 from logit_spark.storage.locations import locate
@@ -24,6 +23,7 @@ from logit_spark.storage.paths import (
 )
 from logit_spark.storage.server import ServerStore
 from logit_spark.storage.store import Entry, Store
+from logit_spark.storage.table_formats import TableFolder, committed_names, folders_among, folders_in
 
 _MANY_ROOTS = 32
 """Past this many paths, Spark's parallel listing is quicker than a walk of each."""

@@ -23,11 +23,11 @@ from logit_spark.readers.pandas_table import read_pandas
 from logit_spark.readers.parquet.table import read_parquet
 from logit_spark.readers.partitions import Partitions, stored_frame, with_partitions
 from logit_spark.readers.request import Request
-from logit_spark.readers.table_formats import TableFolder
 from logit_spark.readers.tables import Source, SparkTable
 from logit_spark.readers.typed_table import TypedTable
 from logit_spark.readers.whole_formats import FRAME_READERS, read_frame, read_workbook, unzipped
 from logit_spark.storage.locations import locate
+from logit_spark.storage.table_formats import TableFolder
 
 _EXTENSIONS = {
     "csv": (".csv", ".tsv", ".tab", ".psv"),
@@ -119,7 +119,7 @@ def _from_table_format(name: str, table: TableFolder, roots: Roots, request: Req
         raise table.refusal()
     if not spark_is_given() and (source := _if_spark_has(name, path, table.format)):
         return source
-    raise DataError(f"{name} is a {table.format.title()} table. Spark has no jars for it here, and {why}.")
+    raise DataError(f"{name} is {table.description}. Spark has no jars for it here, and {why}.")
 
 
 def _if_spark_has(name: str, path: str, format: str) -> Source | None:

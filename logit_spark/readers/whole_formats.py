@@ -64,7 +64,9 @@ def read_frame(files: Files, format: str, request: Request) -> Source:
         with _opened(file, format) as content:
             frames.append(FRAME_READERS[format](content))
     partitions = Partitions.of(files, [str(name) for frame in frames for name in frame.columns], request)
+    replaced = {name.casefold() for name in partitions.fields}
     for file, frame in zip(files.all, frames, strict=True):
+        frame.drop(columns=[name for name in frame.columns if str(name).casefold() in replaced], inplace=True)
         for name in partitions.fields:
             frame[name] = pd.arrays.ArrowExtensionArray(partitions.column(name, file.path, len(frame)))
     table = read_pandas(frames[0] if len(frames) == 1 else pd.concat(frames), request)

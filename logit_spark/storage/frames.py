@@ -19,6 +19,7 @@ from logit_spark.storage.inputs import input_names, parts, refuse_overlap
 from logit_spark.storage.outputs import MANIFEST, Folder, as_output_errors, files_in, refuse_to_replace, wrong_kind
 from logit_spark.storage.paths import ancestors, base_name, is_hidden, is_visible, loosely, parent, table_root
 from logit_spark.storage.store import WritableStore
+from logit_spark.storage.table_formats import folders_among
 from logit_spark.storage.versions import out_of_reach
 
 if TYPE_CHECKING:
@@ -26,12 +27,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("logit_spark")
 
-_LOGS = {
-    "_delta_log": "a Delta table",
-    ".hoodie": "a Hudi table",
-    "metadata": "an Iceberg table",
-    "_spark_metadata": "a stream's output",
-}
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _USE_TABLE = "Write to it with --output-table, or choose another output."
 _OTHER_FORMAT = "Give the same --output-format, or choose another output."
@@ -125,11 +120,10 @@ class FolderWriter:
             folders.append(folder)
             if is_hidden(base_name(folder)):
                 break
-        for found in self._store.existing([f"{folder}/{name}" for folder in folders for name in _LOGS]):
-            if base_name(found) == "metadata" and not self._store.glob(f"{loosely(found)}/*.metadata.json*"):
-                continue
-            table = f"{parent(found)} is {_LOGS[base_name(found)]}"
-            raise OutputError(f"{table}, whose log would not list these files. {_USE_TABLE}")
+        for table in folders_among(self._store, folders):
+            raise OutputError(
+                f"{table.path} is {table.description}, whose log would not list these files. {_USE_TABLE}"
+            )
 
     def _columns_in(self, frame: DataFrame, folder: str, files: list[str]) -> dict[str, Any] | None:
         """The columns of the last of some files that has any."""

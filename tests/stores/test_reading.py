@@ -64,4 +64,4 @@ def test_a_workbook_on_a_store(call, uploaded):
 def test_refusals_name_the_cause(call, uploaded):
     call(check_refusal, f"{uploaded}/clash", r"'x' is string in .*1\.parquet, but double in .*2\.parquet")
     call(check_refusal, f"{uploaded}/none", "There is no file or folder")
-    call(check_refusal, f"{uploaded}/a_delta_*", "a table in the Delta format")
+    call(check_refusal, f"{uploaded}/a_delta_*", "is a Delta table")

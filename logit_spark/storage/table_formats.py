@@ -7,12 +7,18 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from logit_spark.errors import DataError
-from logit_spark.storage.paths import base_name, escaped
+from logit_spark.storage.paths import base_name, loosely
 from logit_spark.storage.server import ServerStore
 from logit_spark.storage.store import Store
 
 # In order of precedence: a Delta table may keep Hudi's or Iceberg's metadata too.
 _LOGS = {"_delta_log": "delta", ".hoodie": "hudi", "metadata": "iceberg", "_spark_metadata": "sink"}
+_DESCRIPTIONS = {
+    "delta": "a Delta table",
+    "hudi": "a Hudi table",
+    "iceberg": "an Iceberg table",
+    "sink": "a stream's output",
+}
 _IN_LOG = re.compile(r"(.*?)/(?:(_delta_log|\.hoodie|_spark_metadata)/|(metadata)/[^/]*\.metadata\.json(?:\.gz)?$)")
 
 
@@ -25,10 +31,15 @@ class TableFolder:
     format: str
     """delta, hudi, iceberg or sink."""
 
+    @property
+    def description(self) -> str:
+        """What messages call it."""
+        return _DESCRIPTIONS[self.format]
+
     def refusal(self) -> DataError:
         """The error for a path that would take some of its files as they lie."""
         return DataError(
-            f"{self.path} is a table in the {self.format.title()} format, whose folder also holds rows that were "
+            f"{self.path} is {self.description}, whose folder also holds rows that were "
             f"deleted or replaced. Give {self.path} alone as the data, and pick rows with where."
         )
 
@@ -38,7 +49,7 @@ def folders_among(store: Store, folders: Sequence[str]) -> list[TableFolder]:
     logs = store.existing([f"{folder}/{log}" for folder in folders for log in _LOGS])
     # Many a folder is called metadata.
     inside = (
-        store.glob(f"{escaped(log)}/*.metadata.json*") if log.endswith("/metadata") else [f"{log}/"] for log in logs
+        store.glob(f"{loosely(log)}/*.metadata.json*") if log.endswith("/metadata") else [f"{log}/"] for log in logs
     )
     return folders_in(store, [path for paths in inside for path in paths])
 
