@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -79,7 +80,9 @@ class Tidy:
     def in_spark(self, cells: Column) -> Column:
         from pyspark.sql.functions import btrim, lit, when
 
-        trimmed = btrim(cells, lit(_PADDING))
+        # btrim is slow, so it is kept for the few cells that need it.
+        ends = (cells.startswith(padding) | cells.endswith(padding) for padding in _PADDING)
+        trimmed = when(reduce(or_, ends), btrim(cells, lit(_PADDING))).otherwise(cells)
         return when(~trimmed.isin(self._spellings), trimmed if self.trims else cells)
 
     @property

@@ -14,6 +14,7 @@ from logit_spark.readers.tables import known_types
 Path = tuple[str, ...]
 
 _AS_CATEGORY = re.compile(r"\b(?:C|hash)\(\s*(?:`([^`]+)`|([\w.]+))")
+_DATE_PART = re.compile(r"(\w+)\.(?:weekday|month|hour)\b")
 _SQL_CALL = re.compile(r"""\bsql\(\s*(['"])(.*?)\1\s*\)""")
 
 
@@ -78,16 +79,16 @@ class Request:
         return {name for sql in expressions for name in used_as_text(sql)}
 
     @cached_property
-    def as_numbers(self) -> set[str]:
+    def needed_early(self) -> set[str]:
         """In lower case, the columns whose types must be known before the first pass."""
-        return self.in_expressions | {
-            text.casefold() for text in self._texts("weight", "offset", "where", "validation")
-        }
+        roles = self._texts("weight", "offset", "where", "validation")
+        dates = [name for text in self._texts("features", "formula") for name in _DATE_PART.findall(text)]
+        return self.in_expressions | {name.casefold() for name in (*roles, *dates)}
 
     def names(self, column: str) -> bool:
         """Whether the model or an option asks for a column by name."""
         options = self._texts("label", "features", "exclude", "categorical", "cluster", "fold_group", "formula")
-        named = self.as_numbers | names_in(options) | {path[0].casefold() for path in self.kinds or ()}
+        named = self.needed_early | names_in(options) | {path[0].casefold() for path in self.kinds or ()}
         named |= {name.casefold() for name in self.wanted}
         return column in options or column.casefold() in named
 

@@ -28,15 +28,15 @@ _WHOLE_TALLY = 100_000
 
 
 def suspects(source: Source, texts: Sequence[Path], request: Request) -> list[Path]:
-    """The fields to examine at once. For the others of a table in Spark, the first pass of a fit is a free sample."""
+    """The fields to examine at once. For the others, the first pass of a fit is a free sample."""
     kinds = {path: request.known.get(".".join(path), "other") for path in texts}
     expected = [path for path, kind in kinds.items() if kind not in ("text", "other")]
     unknown = [path for path, kind in kinds.items() if kind == "other"]
+    if request.is_fit and not source.is_text_file:
+        unknown = [path for path in unknown if path[-1].casefold() in request.needed_early]
     if not unknown or source.is_streaming:
         return expected
     local = source.local(_columns(unknown))
-    if local is None and request.is_fit and not source.is_text_file:
-        unknown = [path for path in unknown if path[-1].casefold() in request.as_numbers]
     samples = _spark_sample(source, unknown) if local is None else [_spread(column_at(local, p)) for p in unknown]
     sampled = zip(unknown, samples, strict=True)
     return expected + [path for path, cells in sampled if may_be_typed(source, path, cells, None, request)]
@@ -54,7 +54,7 @@ def may_be_typed(source: Source, path: Path, cells: pa.Array, counts: pa.Array |
     evidence = examine(cells, missing)
     if name in request.categorical:
         return evidence.filled < evidence.cells
-    return source.is_all_text or not evidence.is_only_digits
+    return source.is_all_text or name in source.mixed or not evidence.is_only_digits
 
 
 def evidence_of(source: Source, paths: Sequence[Path], request: Request) -> dict[str, Evidence]:
@@ -96,8 +96,6 @@ def _spread(column: pa.ChunkedArray) -> pa.Array:
 
 
 def _spark_sample(source: Source, paths: Sequence[Path]) -> list[pa.Array]:
-    if not paths:
-        return []
     starts = [f"left({name}, 100)" for name in batch_names(len(paths))]
     rows = _selected(source, paths).selectExpr(*starts).take(_SAMPLE_ROWS)
     return [pa.array([row[position] for row in rows], pa.string()) for position in range(len(paths))]
