@@ -19,7 +19,9 @@ def test_every_format_version_has_a_saved_model():
 
 
 @pytest.mark.parametrize("folder", SAVED, ids=lambda folder: folder.name)
-def test_an_old_model_scores_and_reports_as_it_did(folder, tmp_path):
+def test_an_old_model_scores_and_reports_as_it_did(folder, tmp_path, request):
+    if folder.name in ("v1-sql", "v2-sql"):  # Spark computes their expressions.
+        request.getfixturevalue("spark")
     model, then = logit_spark.load(folder), json.loads((folder / "expected.json").read_text())
     rows = pd.DataFrame(then["rows"]).astype({"opened": "datetime64[ns]"})
     scores = model.transform(rows)
