@@ -20,8 +20,8 @@ import logit_spark
 from benchmarks import peers, tables
 from benchmarks.bench import Bench
 from logit_spark import ml
+from logit_spark.column_type import VECTOR
 from logit_spark.engine.transfer import vector_fields
-from logit_spark.features.columns import VECTOR
 
 RIDGE = 1e-5
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from logit_spark.features.columns import VECTOR
+from logit_spark.column_type import VECTOR
 
 MIXED_LEVELS = (3, 5, 8, 12, 20, 30, 50, 80, 120, 150, 300, 500)
 WIDTH = 2**20

@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from logit_spark.errors import LogitSparkError
+from logit_spark.errors import LogitSparkError, NewLevelsWarning
 
 if TYPE_CHECKING:
     from logit_spark.api import Model, fit, labels, load, read
 
 __version__ = "0.1.0"
-__all__ = ["LogitSparkError", "Model", "fit", "labels", "load", "read"]
+__all__ = ["LogitSparkError", "Model", "NewLevelsWarning", "fit", "labels", "load", "read"]
 
 
 def __getattr__(name: str) -> Any:

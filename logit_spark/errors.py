@@ -50,6 +50,19 @@ class SetupError(LogitSparkError):
     """Spark, Java or an optional package is missing."""
 
 
+class NewLevelsWarning(UserWarning):
+    """Some `rows` that were scored have a level that training did not see."""
+
+    def __init__(self, rows: int, total: int) -> None:
+        super().__init__(rows, total)
+        self.rows, self.total = rows, total
+
+    def __str__(self) -> str:
+        return (
+            f"{self.rows:,} of {self.total:,} rows have a level that training did not see, which gets the mean effect."
+        )
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest right one, or the first few."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

@@ -4,9 +4,13 @@ import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from logit_spark.errors import OptionError, suggestion
+from logit_spark.families import LOSSES, family_named
+
+if TYPE_CHECKING:
+    from logit_spark.families.family import Family
 
 Parser = Callable[[Any], Any]
 
@@ -183,7 +187,7 @@ class Options(LabelOptions):
         None, _word_or("balanced", _mapping(_number())), "balanced, or label value=weight pairs"
     )
     offset: str | None = _option(None, _text, "A column added to the margin")
-    loss: str = _option("logistic", _choice("logistic", "hinge", "squared_hinge"), "logistic, hinge or squared_hinge")
+    loss: str = _option("logistic", _choice(*LOSSES), ", ".join(LOSSES))
     family: str = _option("binomial", _choice("binomial", "multinomial"), "binomial or multinomial")
 
     reg_param: tuple[Any, ...] | None = _option(
@@ -224,6 +228,11 @@ class Options(LabelOptions):
     seed: int = _option(0, _number(0, 2**32, whole=True), "Seeds the folds, validation split and pilot")
 
     @property
+    def model_family(self) -> "Family":
+        """What `family`, `loss` and `formulation` ask for together."""
+        return family_named(self.family, self.loss, self.formulation)
+
+    @property
     def cross_validates(self) -> bool:
         penalties = self.reg_param or ()
         return "auto" in penalties or len(penalties) * len(self.elastic_net_param) > 1
@@ -233,7 +242,7 @@ class Options(LabelOptions):
         return any(self.reg_param or ())
 
     def __post_init__(self) -> None:
-        multinomial, hinge = self.family == "multinomial", self.loss != "logistic"
+        multinomial, hinge = self.model_family.has_margin_per_class, not family_named(loss=self.loss).has_probability
         robust = self.cov_type == "robust" or self.cluster is not None
         splits = self.cross_validates or isinstance(self.validation, float)
         is_auto_among_others = "auto" in (self.reg_param or ()) and self.reg_param != ("auto",)

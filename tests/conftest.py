@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logit_spark.engine.files import MANAGER_VARIABLES
+from logit_spark.engine.staging import MANAGER_VARIABLES
 from tests.cluster.processes import free_port
 from tests.skips import NO_DATASETS
 

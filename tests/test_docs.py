@@ -1,3 +1,5 @@
+import doctest
+import inspect
 import re
 from dataclasses import fields
 from pathlib import Path
@@ -8,8 +10,9 @@ import pandas as pd
 import pytest
 
 import logit_spark
+from logit_spark import api, keywords
 from logit_spark.cli.main import cli
-from logit_spark.options import Options
+from logit_spark.options import LabelOptions, Options, ReadOptions, RowOptions
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,6 +61,23 @@ def test_python_blocks_run(page, spark_in_folder):
 def test_example_configs_train(name, churn_folder):
     cli.main(["train", "churn.csv", f"--config={ROOT}/conf/{name}.toml", "--output=model"], standalone_mode=False)
     assert logit_spark.load("model").coefficients.estimate["support_calls"] > 0.1
+
+
+def test_docstring_examples_run(spark_in_folder):
+    model = logit_spark.fit("churn.csv", label="churned", features=["age", "plan", "support_calls"])
+    found = doctest.testmod(api, globs={"logit_spark": logit_spark, "model": model})
+    assert found.attempted > 10
+    assert not found.failed
+
+
+def test_an_editor_sees_every_option():
+    def names(options):
+        return {option.name for option in fields(options)}
+
+    assert set(inspect.signature(logit_spark.fit).parameters) - {"data", "misspelt"} == names(Options)
+    assert keywords.ReadKeywords.__optional_keys__ == names(ReadOptions)
+    assert keywords.RowKeywords.__optional_keys__ == names(RowOptions)
+    assert keywords.LabelKeywords.__optional_keys__ == names(LabelOptions) - {"label"}
 
 
 def test_every_option_is_documented():

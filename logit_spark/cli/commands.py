@@ -26,7 +26,7 @@ _BEYOND_THE_REFERENCE = (
 
 
 def _show(as_json: bool, text: object, content: Any) -> None:
-    from logit_spark.model.file import as_json as plain
+    from logit_spark.model.json_values import as_json as plain
 
     click.echo(json.dumps(plain(content), indent=2) if as_json else str(text))
 
@@ -63,9 +63,9 @@ def labels(
     options: Given,
 ) -> None:
     """Add the label as a −1/+1 or 0/1 column."""
+    from logit_spark.fitting.labels import with_label_column
     from logit_spark.storage.conforming import Layout
     from logit_spark.storage.frames import FolderWriter
-    from logit_spark.training.labels import with_label_column
 
     checked = LabelOptions.of(**options)
     if not checked.label:
@@ -216,7 +216,14 @@ def equivalence(data: Data, tolerance: float, as_json: bool, options: Given) -> 
 @click.option("--table", metavar="NAME", help="For sql: the table that the query reads")
 @flags.overwrite
 @flags.as_json
-def export(model_path: str, to: str, output: str, overwrite: bool, as_json: bool, **settings: str | None) -> None:
+def export(
+    model_path: str,
+    to: Literal["sql", "onnx", "mlflow", "mllib"],
+    output: str,
+    overwrite: bool,
+    as_json: bool,
+    **settings: str | None,
+) -> None:
     """Write a model in a form that scores without this package."""
     given = {name: value for name, value in settings.items() if value is not None}
     _check_output(output, None, overwrite, model_path)  # The format decides between a file and a folder.

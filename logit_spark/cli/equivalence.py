@@ -1,28 +1,27 @@
 """Shows on the user's own table that the two formulations, and an independent solver, give one model."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
 from logit_spark import reference
 from logit_spark.api import Model, fit
-from logit_spark.engine.opening import Layout, open_table
-from logit_spark.engine.worker import all_blocks
+from logit_spark.data.missing import MissingRule
+from logit_spark.data.reader import Reader
+from logit_spark.data.rows import Rows
+from logit_spark.engine.open_table import Layout, open_table
 from logit_spark.errors import ConvergenceError, LimitError
-from logit_spark.features.design import Design
-from logit_spark.features.factors import Coded, Missing, Vector
-from logit_spark.features.reader import Reader
-from logit_spark.features.rows import Rows
-from logit_spark.model.record import Note
+from logit_spark.model.result import Note
 from logit_spark.options import Options
+from logit_spark.readers.columns import Columns
 from logit_spark.readers.request import Request
-from logit_spark.readers.sources import read_table
+from logit_spark.readers.sources import Data, read_table
 
 MOST_ROWS, MOST_CELLS, MOST_TERMS = 100_000, 20_000_000, 2_000
 """The reference holds a dense matrix on the driver."""
 
-_FORMULATIONS = ("signed", "binary")
+_FORMULATIONS: Final = ("signed", "binary")
 _TIGHT_TOL = 1e-20
 
 
@@ -54,14 +53,14 @@ class Comparison:
         )
 
 
-def compare(data: Any, given: dict[str, Any]) -> Comparison:
+def compare(data: Data, given: dict[str, Any]) -> Comparison:
     given = {"tol": _TIGHT_TOL, "reg_param": 0} | given
     options = Options.of(**given)
     signed, binary = _fit_both(data, given)
     rows, terms = binary.account.rows_used, len(binary.coefficients)
     signed_vs_binary = _difference(signed.estimates, binary.estimates)
     if (room := min(MOST_ROWS, MOST_CELLS // binary.design.width)) < rows:
-        frame = read_table(data, Request(options, binary.reading)).frame
+        frame = read_table(data, Request(options, binary.schema)).frame
         data = frame.sample(fraction=room / rows, seed=options.seed)
         signed, binary = _fit_both(data, given)
     sample = _rows_of(data, binary, options)
@@ -76,7 +75,7 @@ def compare(data: Any, given: dict[str, Any]) -> Comparison:
     )
 
 
-def _fit_both(data: Any, given: dict[str, Any]) -> list[Model]:
+def _fit_both(data: Data, given: dict[str, Any]) -> list[Model]:
     models = []
     for formulation in _FORMULATIONS:
         models.append(model := fit(data, formulation=formulation, **given))
@@ -88,32 +87,24 @@ def _fit_both(data: Any, given: dict[str, Any]) -> list[Model]:
     return models
 
 
-def _rows_of(data: Any, model: Model, options: Options) -> Rows:
+def _rows_of(data: Data, model: Model, options: Options) -> Rows:
     """The rows that the model was fitted on."""
     label_keys = frozenset(model.label.classes) if model.label.leaves_out_others else None
-    reader = Reader(model.design.inputs, model.label.input, label_keys, model.weight, model.offset, options.missing)
-    table = read_table(data, Request(options, model.reading))
-    with open_table(table, reader, all_blocks, Layout(options.where)) as opened:
-        return Rows.concatenate(opened.sums["rows"])
+    reader = Reader(
+        model.design.inputs, model.label.input, label_keys, model.weight, model.offset, MissingRule(options.missing)
+    )
+    table = read_table(data, Request(options, model.schema))
+    with open_table(table, reader, list, Layout(Columns(table).condition(options.where, "where"))) as opened:
+        return Rows.concatenate(opened.result)
 
 
 def _is_free(model: Model, options: Options) -> np.ndarray:
     """The terms that the reference's objective settles. A prior or a rule settles the others."""
     free = np.isin(model.notes[0], [Note.NONE, Note.PENALIZED] if options.penalizes else [Note.NONE])
     if options.penalizes and options.standardize:
-        for group, span in model.design.spans:
-            # The product of a number and a category is scaled in a way that the reference lacks.
-            free[span] &= len({isinstance(factor, Coded | Missing) for factor in group.factors}) == 1
+        # The product of a number and a category is scaled in a way that the reference lacks.
+        free[1:] &= (model.design.is_number | model.design.is_indicator)[1:]
     return free
-
-
-def _is_number(design: Design) -> np.ndarray:
-    """The terms that `standardize` scales: not indicators, such as the flags that follow a vector's entries."""
-    is_number = np.zeros(design.width, bool)
-    for group, span in design.spans:
-        stop = span.start + len(group.only.means) if isinstance(group.only, Vector) else span.stop
-        is_number[span.start : stop] = not any(isinstance(factor, Coded | Missing) for factor in group.factors)
-    return is_number
 
 
 def _from_reference(model: Model, rows: Rows, options: Options) -> float:
@@ -129,7 +120,7 @@ def _from_reference(model: Model, rows: Rows, options: Options) -> float:
             weight=rows.weight,
             offset=matrix[:, ~free] @ estimates[~free] + (0 if rows.offset is None else rows.offset),
             reg_param=(options.reg_param or [0])[0],
-            standardize=_is_number(model.design)[slopes] & options.standardize,
+            standardize=model.design.is_number[slopes] & options.standardize,
             fit_intercept=bool(free[0]),
         )
     except ArithmeticError as error:

@@ -12,8 +12,8 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from logit_spark import __version__
 from logit_spark.cli import commands
-from logit_spark.engine.session import plain_errors
 from logit_spark.errors import LogitSparkError
+from logit_spark.spark.session import translate_spark_errors
 
 PROGRAM = "logit-spark"
 
@@ -22,7 +22,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Run a command, with its log on standard error and a user's mistake as one line."""
         try:
-            with _log_to_stderr(), plain_errors():
+            with _log_to_stderr(), translate_spark_errors():
                 return super().invoke(ctx)
         except LogitSparkError as error:
             raise click.ClickException(" ".join(str(error).splitlines())) from None

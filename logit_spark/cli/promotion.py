@@ -7,8 +7,8 @@ from typing import Any
 
 from logit_spark.api import Model, load
 from logit_spark.errors import DataError, OptionError, OutputError
+from logit_spark.evaluation.results import Evaluation
 from logit_spark.model.file import dumps
-from logit_spark.scoring.results import Evaluation
 from logit_spark.storage.access import in_full
 from logit_spark.storage.writers import check_output, is_vacant, read_file
 

@@ -14,15 +14,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from logit_spark.engine import tree, wire, worker
+from logit_spark.data.sums import Result
+from logit_spark.engine import tree, worker
 from logit_spark.engine.engines import Engine
-from logit_spark.engine.files import Staging
+from logit_spark.engine.envelope import Envelope, Fingerprint, Operation
 from logit_spark.engine.progress import Progress
-from logit_spark.engine.session import is_connect, named_job, plain_errors, setting, task_slots
-from logit_spark.engine.shipping import on_workers
-from logit_spark.engine.worker import Allowance, Handle, Operation, Source
+from logit_spark.engine.staging import Staging
+from logit_spark.engine.worker import Allowance, Handle, Source
 from logit_spark.errors import DataChangedError
-from logit_spark.kernels.sums import Sums, merge
+from logit_spark.spark import serialization
+from logit_spark.spark.bootstrap import on_workers
+from logit_spark.spark.session import is_connect, named_job, setting, task_slots, translate_spark_errors
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -45,11 +47,11 @@ class SparkEngine(Engine):
         self._staged: DataFrame | None = None
         self._handles: list[Handle] = []
         self._handle_rows: DataFrame
-        self._fingerprint: tuple[int, int] | None = None
+        self._fingerprint: Fingerprint | None = None
         self._restagings = 0
         self._progress = Progress()
 
-    def start(self, first: Operation, allowance: Allowance) -> Sums:
+    def start(self, first: Operation[Result], allowance: Allowance) -> Envelope[Result]:
         """The first pass: stage the rows, and run `first` over them on the way."""
         with self._job("reading the table"):
             staging = Staging(self._token, is_local=str(setting(self._spark, "spark.master")).startswith("local"))
@@ -60,31 +62,31 @@ class SparkEngine(Engine):
             self._count("reading the table")
             # Not through Arrow, whose collect waits for the job to end even when the process is told to stop.
             rows = results.where(f"shard = '{worker.ATTACHED}'").collect()
-            self._handles = [wire.loads(handle) for *_, handle in rows if handle]
+            self._handles = [serialization.loads(handle) for *_, handle in rows if handle]
             self.partitions = 1 + max((handle.slot for handle in self._handles), default=0)
             if all(handle.is_attached for handle in self._handles):
-                sums = tree.assemble(tree.Piece("", *piece) for _, *piece, handle in rows if not handle)
+                envelope = tree.assemble(tree.Piece("", *piece) for _, *piece, handle in rows if not handle)
             else:
-                sums = self._total_of_first(results)
-        self._check(sums)
+                envelope = self._total_of_first(results)
+        self._check(envelope)
         self._handle_rows = results.where("handle is not null").select("slot", "handle")
         if self._staged is not None and not all(handle.file for handle in self._handles):
             log.warning("An executor's local disk has too little room to stage rows, so each pass reads the source.")
             self._unstage()
-        return sums
+        return envelope
 
-    def run(self, operation: Operation, name: str, *, size: int = 0, held_out: bool = False) -> Sums:
+    def run(self, operation: Operation[Result], name: str, *, size: int = 0, held_out: bool = False) -> Result:
         with self._job(f"pass {self.passes + 1}, {name}"):
             while self._staged is not None:
                 self._count(name)
-                if (sums := self._read_staged(operation, size, held_out)) is not None:
-                    return sums
+                if envelope := self._read_staged(operation, size, held_out):
+                    return envelope.opened(operation)
                 self._restage()
             self._count(name)
             stream = on_workers(partial(self._source.stream, operation, held_out))
-            sums = tree.total(self._frame.mapInArrow(stream, tree.SCHEMA), self.partitions, size, self._depth)
-        self._check(sums)
-        return sums
+            envelope = tree.total(self._frame.mapInArrow(stream, tree.SCHEMA), self.partitions, size, self._depth)
+        self._check(envelope)
+        return envelope.opened(operation)
 
     def close(self) -> None:
         self._progress.close()
@@ -92,7 +94,7 @@ class SparkEngine(Engine):
 
     @contextmanager
     def _job(self, name: str) -> Iterator[None]:
-        with plain_errors(), named_job(self._spark, name), _cancelled_if_interrupted(self._spark):
+        with translate_spark_errors(), named_job(self._spark, name), _cancelled_if_interrupted(self._spark):
             yield
 
     def _count(self, name: str) -> None:
@@ -104,32 +106,33 @@ class SparkEngine(Engine):
         stage = on_workers(partial(self._source.stage, first, staging, allowance))
         return self._frame.mapInArrow(stage, worker.STAGED_SCHEMA)
 
-    def _total_of_first(self, results: DataFrame) -> Sums:
+    def _total_of_first(self, results: DataFrame) -> Envelope:
         """All the results, those already collected too: a second read may deal the rows to other partitions."""
         if self._staged is None:
             self._count("reading the table")
         pieces = results.where("handle is null").drop("handle").replace(worker.ATTACHED, "", ["shard"])
         return tree.total(pieces, self.partitions, max(handle.result_bytes for handle in self._handles), self._depth)
 
-    def _read_staged(self, operation: Operation, size: int, held_out: bool) -> Sums | None:
+    def _read_staged(self, operation: Operation, size: int, held_out: bool) -> Envelope | None:
         """None if the staged rows are no longer all there."""
-        read, sums = on_workers(partial(worker.read_staged, operation, held_out)), Sums()
+        read = on_workers(partial(worker.read_staged, operation, held_out))
+        envelope: Envelope = Envelope()
         handles, waits, outstanding = self._handle_rows, iter(_WAITS_FOR_EXECUTOR), math.inf
         while True:
             pieces = handles.mapInPandas(read, tree.SCHEMA)
-            merge(sums, tree.total(pieces, self.partitions, size, self._depth))
-            _raise_errors(sums)
-            away = sums.pop("away", [])
+            envelope.merge(tree.total(pieces, self.partitions, size, self._depth))
+            envelope.raise_errors()
+            away, envelope.away = envelope.away, []
             if len(away) < outstanding:
                 waits, outstanding = iter(_WAITS_FOR_EXECUTOR), len(away)
             wait = next(waits, None)
-            if not away or "lost" in sums or wait is None:
+            if not away or envelope.is_lost or wait is None:
                 break
             # Spark ran these tasks off their executors, which were busy. The files are most likely still there.
             log.info("%d tasks ran away from their staged rows; trying them again.", len(away))
             time.sleep(wait)
             handles = self._handle_rows.where(f"slot in ({', '.join(map(str, away))})")
-        return sums if _fingerprint(sums) == self._fingerprint else None
+        return envelope if envelope.fingerprint == self._fingerprint else None
 
     def _restage(self) -> None:
         """Stage everything again: a partition's number does not say which rows it would hold this time."""
@@ -141,13 +144,13 @@ class SparkEngine(Engine):
             log.warning("Some staged rows were lost; staging the table again.")
             self.start(worker.nothing, Allowance(1, 0, 0))
 
-    def _check(self, sums: Sums) -> None:
-        _raise_errors(sums)
-        now = _fingerprint(sums)
+    def _check(self, envelope: Envelope) -> None:
+        envelope.raise_errors()
+        now = envelope.fingerprint
         before = self._fingerprint = self._fingerprint or now
         if now != before:
             raise DataChangedError(
-                f"The table's rows changed during the fit ({before[0]:,} rows, then {now[0]:,}). Its source is "
+                f"The table's rows changed during the fit ({before.rows:,} rows, then {now.rows:,}). Its source is "
                 "being written to, or its query is not deterministic: save it, and fit the saved copy."
             )
 
@@ -205,13 +208,3 @@ def _persisted(frame: DataFrame) -> DataFrame | None:
     except Exception as error:  # Each platform refuses with its own kind of error.
         log.info("This Spark cannot persist (%s), so each pass reads the source.", type(error).__name__)
         return None
-
-
-def _fingerprint(sums: Sums) -> tuple[int, int]:
-    seen = sums.get("seen", {"rows": 0, "hash": 0})
-    return seen["rows"], seen["hash"] % 2**64
-
-
-def _raise_errors(sums: Sums) -> None:
-    if "errors" in sums:
-        raise sums["errors"][0]

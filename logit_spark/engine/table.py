@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
-from logit_spark.engine.sql import bracketed
-from logit_spark.features.columns import UNSUPPORTED, VECTOR
+from logit_spark.column_type import UNSUPPORTED, VECTOR, Schema
+from logit_spark.expressions.to_spark import spark_sql
+from logit_spark.expressions.tree import Expression
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -55,9 +57,9 @@ class Table:
     """One line on how the source was read."""
 
     @property
-    def reading(self) -> dict[str, Any]:
-        """JSON that a model keeps, so that files to score are read as this one was."""
-        return {}
+    def saved_schema(self) -> Schema:
+        """What a model keeps, so that tables to score are read as this one was."""
+        return Schema()
 
     @cached_property
     def frame(self) -> DataFrame:
@@ -80,11 +82,15 @@ class Table:
         """The table anew if, by the levels and row counts that a pass found, some text is really numbers or dates."""
         return self
 
-    def picked(self, where: str | None) -> DataFrame:
-        """The rows of `frame` for which a SQL condition holds."""
-        return self.frame.where(bracketed(where)) if where else self.frame
+    def picked(self, where: Expression | None) -> DataFrame:
+        """The rows of `frame` for which a condition holds."""
+        return self.frame.where(spark_sql(where)) if where else self.frame
 
-    def extended(self, add: Callable[[DataFrame], DataFrame], where: str | None = None) -> DataFrame:
+    def holds(self, where: Expression) -> np.ndarray:
+        """For each row of a table that the driver has, whether a condition is true."""
+        raise NotImplementedError
+
+    def extended(self, add: Callable[[DataFrame], DataFrame], where: Expression | None = None) -> DataFrame:
         """What `add` makes of the `picked` rows, but with the table's own columns as the user gave them."""
         return add(self.picked(where))
 

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from logit_spark.engine.sql import source_sql
+from logit_spark.column_type import VECTOR, fields_by_path, is_vector
+from logit_spark.data.inputs import Input
+from logit_spark.data.reader import NUMBERS, Reader, batch_names
 from logit_spark.engine.table import Batches, Feed, Table
-from logit_spark.features.arrow import column_at
-from logit_spark.features.columns import VECTOR, Input, fields_by_path, is_vector
-from logit_spark.features.reader import NUMBERS, Reader, batch_names
+from logit_spark.expressions.to_arrow import evaluate
+from logit_spark.expressions.to_spark import spark_sql
+from logit_spark.expressions.tree import Expression
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
@@ -23,18 +25,18 @@ _FEWEST_PACKED = 4
 _CLUSTER = "composed_cluster"
 
 
-def select_inputs(table: Table, inputs: Sequence[Input], where: str | None = None) -> DataFrame:
+def select_inputs(table: Table, inputs: Sequence[Input], where: Expression | None = None) -> DataFrame:
     """Only these sources, in order and under plain names, because Arrow UDFs send every column, unquoted."""
     from pyspark.sql.functions import col
 
     names = batch_names(len(inputs))
-    columns = [f"{source_sql(each)} as {name}" for each, name in zip(inputs, names, strict=True)]
+    columns = [f"{spark_sql(each.expression)} as {name}" for each, name in zip(inputs, names, strict=True)]
     frame = table.picked(where).selectExpr(*columns)
     fields = fields_by_path(table.schema)
     converted, vectors = {}, []
     for name, each in zip(names, inputs, strict=True):
         arrow_type = fields[each.path].type if each.path in fields else pa.null()
-        if pa.types.is_decimal(arrow_type) and each.kind == "number":
+        if pa.types.is_decimal(arrow_type) and each.use == "number":
             converted[name] = col(name).cast("double")
         elif is_vector(arrow_type):
             converted |= zip(_field_names(name), vector_fields(col(name)), strict=True)
@@ -50,7 +52,7 @@ def partitioned(frame: DataFrame, reader: Reader, partitions: int | None, slots:
     if reader.composes_clusters:
         compose = pandas_udf(lambda names: names.str.normalize("NFC"), "string")  # type: ignore[call-overload]
         frame, keys = frame.withColumn(_CLUSTER, compose(keys[0])), [_CLUSTER]
-    if reader.needs_twins_together:
+    if reader.needs_duplicates_together:
         keys.append(f"xxhash64({', '.join(frame.columns)})")
     if not keys:
         return frame.repartition(partitions) if partitions else frame.coalesce(slots) if slots else frame
@@ -81,7 +83,7 @@ def _field_names(vector: str) -> list[str]:
 def packed(frame: DataFrame, reader: Reader) -> Feed:
     """Numbers as one array and texts as another: Spark's Arrow writer has a cost for each column of each row."""
     names, types = reader.column_names, dict(frame.dtypes)
-    numbers = [names[each.source] for each in reader.inputs if each.kind == "number"]
+    numbers = [names[each.source] for each in reader.inputs if each.use == "number"]
     if len(numbers) < _FEWEST_PACKED or any(types[name] not in _NUMBER_TYPES for name in numbers):
         numbers = []
     cluster = reader.cluster and names[reader.cluster.source]  # Rows are yet to be partitioned by it.
@@ -89,7 +91,7 @@ def packed(frame: DataFrame, reader: Reader) -> Feed:
     texts = texts if len(texts) >= _FEWEST_PACKED else []
     vectors = [name for name in names.values() if name not in types]  # Their fields are there instead.
 
-    unpacked = [each for each in reader.inputs if each.kind != "number" or not numbers] + reader.roles
+    unpacked = [each for each in reader.inputs if each.use != "number" or not numbers] + reader.roles
     columns = sorted({names[each.source] for each in unpacked} - {*texts, *vectors})
     columns += [field for name in vectors for field in _field_names(name)]
     if numbers:
@@ -116,7 +118,7 @@ def pick(table: pa.Table | pa.RecordBatch, reader: Reader) -> pa.Table:
     table, names = table if isinstance(table, pa.Table) else pa.Table.from_batches([table]), reader.column_names
     if [(name,) for name in table.schema.names] == list(names):  # This spares a step for each of many columns.
         return table.rename_columns(list(names.values()))
-    return pa.table([column_at(table, source) for source in names], list(names.values()))
+    return pa.table([evaluate(each.expression, table) for each in reader.everything.values()], list(names.values()))
 
 
 def decode_and_pick(decode: Callable[[Batches], Batches], reader: Reader, batches: Batches) -> Batches:

@@ -10,15 +10,16 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from logit_spark.engine import wire
-from logit_spark.engine.limits import result_limit
-from logit_spark.engine.shipping import on_workers
-from logit_spark.kernels.sums import Sums, merge
+from logit_spark.data.sums import Summable, merge
+from logit_spark.engine.envelope import Envelope
+from logit_spark.spark import serialization
+from logit_spark.spark.bootstrap import on_workers
+from logit_spark.spark.limits import result_limit
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -53,12 +54,25 @@ class Piece(NamedTuple):
         return pa.record_batch(arrays, names=list(self._fields))
 
 
-def pieces_of(sums: Sums, slot: int) -> Iterator[Piece]:
-    long = {key: value for key, value in sums.items() if _is_long(value)}
-    yield from _parts("", slot, {key: value for key, value in sums.items() if key not in long})
-    for key, array in long.items():
+def pieces_of(envelope: Envelope, slot: int) -> Iterator[Piece]:
+    """The envelope as pieces. Its long arrays are taken out of it, and travel as shards of their own."""
+    long = {}
+    for path, holder, key in _fields(envelope):
+        if _is_long(holder[key]):
+            long[path], holder[key] = holder[key], None
+    yield from _parts("", slot, envelope)
+    for path, array in long.items():
         for start in range(0, len(array), _SHARD_LENGTH):
-            yield from _parts(f"{key}@{start:012}", slot, {key: array[start : start + _SHARD_LENGTH]})
+            yield from _parts(f"{path}@{start:012}", slot, array[start : start + _SHARD_LENGTH])
+
+
+def _fields(result: object, parent: str = "") -> Iterator[tuple[str, dict, object]]:
+    """Each value within a result: its path, the dictionary that holds it, and its key there."""
+    holder = vars(result) if isinstance(result, Summable) else result
+    if isinstance(holder, dict):
+        for key, value in holder.items():
+            yield f"{parent}/{key}", holder, key
+            yield from _fields(value, f"{parent}/{key}")
 
 
 def shape(partitions: int, size: int, depth: int | None) -> list[int]:
@@ -73,7 +87,7 @@ def shape(partitions: int, size: int, depth: int | None) -> list[int]:
     return [math.ceil(shrinkage ** (1 / levels)) for _ in range(levels)]
 
 
-def total(pieces: DataFrame, partitions: int, size: int, depth: int | None = None) -> Sums:
+def total(pieces: DataFrame, partitions: int, size: int, depth: int | None = None) -> Envelope:
     """Merge a DataFrame of pieces from about `partitions` results of about `size` bytes."""
     from pyspark.sql.functions import expr
 
@@ -100,16 +114,19 @@ def _collect(frame: DataFrame, size: int) -> Iterable[tuple]:
     return zip(*(column.to_pylist() for column in frame.toArrow().columns), strict=True)
 
 
-def assemble(pieces: Iterable[Piece]) -> Sums:
-    whole: Sums = {}
-    ranges: dict[str, list[np.ndarray]] = {}
+def assemble(pieces: Iterable[Piece]) -> Envelope:
+    """Merge pieces on the driver, and put the long arrays back in their places."""
+    envelope: Envelope = Envelope()
+    shards: dict[str, list[np.ndarray]] = {}
     for shard, its_pieces in groupby(sorted(pieces, key=lambda piece: piece[:3]), lambda piece: piece.shard):
-        if not shard:
-            whole = _merged(its_pieces)
+        if shard:
+            shards.setdefault(shard.rpartition("@")[0], []).append(_merged(its_pieces))
         else:
-            ((key, values),) = _merged(its_pieces).items()
-            ranges.setdefault(key, []).append(values)
-    return whole | {key: np.concatenate(values) for key, values in ranges.items()}
+            envelope = _merged(its_pieces)
+    for path, holder, key in _fields(envelope):
+        if path in shards:
+            holder[key] = np.concatenate(shards[path])
+    return envelope
 
 
 def _merge_level(fan_in: int, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -119,13 +136,15 @@ def _merge_level(fan_in: int, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.
         yield from (piece.as_batch() for piece in _parts(shard, slot, _merged(group)))
 
 
-def _merged(pieces: Iterable[Piece]) -> Sums:
-    results = groupby(pieces, lambda piece: piece.slot)
-    return reduce(merge, (wire.loads(b"".join(piece.content() for piece in parts)) for _, parts in results), {})
+def _merged(pieces: Iterable[Piece]) -> Any:
+    """The sum of what some pieces of one shard hold: an envelope, or a stretch of a long array."""
+    by_slot = groupby(pieces, lambda piece: piece.slot)
+    contents = (b"".join(piece.content() for piece in parts) for _, parts in by_slot)
+    return reduce(merge, map(serialization.loads, contents))
 
 
-def _parts(shard: str, slot: int, sums: Sums) -> Iterator[Piece]:
-    content = memoryview(wire.dumps(sums))
+def _parts(shard: str, slot: int, sums: object) -> Iterator[Piece]:
+    content = memoryview(serialization.dumps(sums))
     for part, start in enumerate(range(0, len(content), _PART_BYTES)):
         some = content[start : start + _PART_BYTES]
         yield Piece(shard, slot, part, len(some).to_bytes(4) + pa.compress(some, "lz4", asbytes=True))

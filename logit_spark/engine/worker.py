@@ -7,16 +7,15 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
-from logit_spark.engine import tree, wire
-from logit_spark.engine.files import FileGoneError, StagedFile, Staging, StagingWriter, remove_staged
+from logit_spark.data.reader import Reader, RowCounts
+from logit_spark.data.rows import Rows
+from logit_spark.data.sums import Result
+from logit_spark.engine import tree
+from logit_spark.engine.envelope import Envelope, Fingerprint, Operation
+from logit_spark.engine.staging import FileGoneError, StagedFile, Staging, StagingWriter, remove_staged
 from logit_spark.engine.table import Batches
 from logit_spark.errors import LogitSparkError
-from logit_spark.features.reader import Reader
-from logit_spark.features.rows import Rows
-from logit_spark.kernels.sums import Sums
-
-Operation = Callable[[Iterator[Rows]], Sums]
-"""A picklable function of one partition's blocks. Its results are merged over all partitions."""
+from logit_spark.spark import serialization
 
 STAGED_SCHEMA = f"{tree.SCHEMA}, handle binary"
 ATTACHED = "attached"
@@ -46,32 +45,25 @@ class Allowance:
         return 32 << 10 if slot < 256 else 0
 
 
-def all_blocks(blocks: Iterator[Rows]) -> Sums:
-    """The operation that brings the rows to the driver."""
-    return {"rows": list(blocks)}
-
-
-def nothing(blocks: Iterator[Rows]) -> Sums:
+def nothing(blocks: Iterator[Rows]) -> None:
     """The operation of a pass that only stages."""
-    return {}
 
 
-def run_over(operation: Operation, blocks: Iterable[Rows], held_out: bool) -> Sums:
-    """Run an operation on the training or the held-out blocks, and add a fingerprint of them all."""
-    seen = {"rows": 0, "hash": 0}
+def run_over(operation: Operation[Result], blocks: Iterable[Rows], held_out: bool) -> Envelope[Result]:
+    """Run an operation on the training or the held-out blocks, and take the fingerprint of them all."""
+    envelope: Envelope[Result] = Envelope()
 
-    def counted() -> Iterator[Rows]:
+    def fingerprinted() -> Iterator[Rows]:
         for rows in blocks:
             assert rows.key is not None
-            seen["rows"] += len(rows)
-            seen["hash"] += int(rows.key.sum())
+            envelope.fingerprint += Fingerprint(len(rows), int(rows.key.sum()))
             if rows.held_out == held_out:
                 yield rows
 
-    stream = counted()
-    sums = operation(stream)
-    deque(stream, maxlen=0)
-    return sums | {"seen": seen}
+    stream = fingerprinted()
+    envelope.result = operation(stream)
+    deque(stream, maxlen=0)  # The operation may have stopped early.
+    return envelope
 
 
 @dataclass(frozen=True)
@@ -81,12 +73,12 @@ class Source:
 
     def stage(self, first: Operation, staging: Staging | None, allowance: Allowance, batches: Batches) -> Batches:
         """Write the partition's blocks while `first` reads them. Yields its result, then the handle."""
-        slot, account = _slot(), Counter[object]()
+        slot, counts = _slot(), RowCounts()
         writer, attached = StagingWriter(staging, slot), list[Rows]()
         totals = Counter[str]()
 
         def written() -> Iterator[Rows]:
-            for rows in self.reader.blocks(self.decode(batches), account):
+            for rows in self.reader.blocks(self.decode(batches), counts):
                 writer.write(compact := rows.compact())
                 totals.update(rows=len(rows), bytes=rows.nbytes)
                 attached.append(compact)
@@ -95,39 +87,40 @@ class Source:
                 yield rows
 
         try:
-            sums = run_over(first, written(), held_out=False)
-            sums |= {"account": account, "bytes": totals["bytes"]}
-            sums["blocks"] = attached if slot < allowance.partitions else []
+            envelope = run_over(first, written(), held_out=False)
+            envelope.counts, envelope.bytes = counts, totals["bytes"]
+            envelope.blocks = attached if slot < allowance.partitions else []
         except BaseException as error:
             writer.discard()
             if not isinstance(error, LogitSparkError):
                 raise
-            sums = {"errors": [error]}
+            envelope = Envelope(errors=[error])
 
-        pieces = list(tree.pieces_of(sums, slot))
+        pieces = list(tree.pieces_of(envelope, slot))
         size = sum(piece.size for piece in pieces)
         is_small = size <= allowance.result_bytes(slot, bool(staging)) and not any(piece.shard for piece in pieces)
         for piece in pieces:
             yield _with_handle(piece._replace(shard=ATTACHED) if is_small else piece, None)
         handle = Handle(slot, writer.finish(), size, is_small)
-        yield _with_handle(tree.Piece(ATTACHED, slot, -1, b""), wire.dumps(handle))
+        yield _with_handle(tree.Piece(ATTACHED, slot, -1, b""), serialization.dumps(handle))
 
     def stream(self, operation: Operation, held_out: bool, batches: Batches) -> Batches:
-        blocks = self.reader.blocks(self.decode(batches), Counter())
-        sums = _or_error(lambda: run_over(operation, blocks, held_out))
-        return (piece.as_batch() for piece in tree.pieces_of(sums, _slot()))
+        blocks = self.reader.blocks(self.decode(batches), RowCounts())
+        envelope = _or_error(lambda: run_over(operation, blocks, held_out))
+        return (piece.as_batch() for piece in tree.pieces_of(envelope, _slot()))
 
 
 def read_staged(operation: Operation, held_out: bool, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """One pass over the files whose handles reach this task."""
-    for handle in (wire.loads(handle) for frame in frames for handle in frame["handle"]):
+    for handle in (serialization.loads(handle) for frame in frames for handle in frame["handle"]):
         try:
             if not handle.file:
                 raise FileGoneError
-            sums = _or_error(lambda: run_over(operation, handle.file.blocks(), held_out))  # noqa: B023
+            envelope = _or_error(lambda: run_over(operation, handle.file.blocks(), held_out))  # noqa: B023
         except FileGoneError:
-            sums = {"away" if handle.file and handle.file.is_elsewhere else "lost": [handle.slot]}
-        for piece in tree.pieces_of(sums, handle.slot):
+            is_away = handle.file and handle.file.is_elsewhere
+            envelope = Envelope(away=[handle.slot]) if is_away else Envelope(is_lost=True)
+        for piece in tree.pieces_of(envelope, handle.slot):
             yield pd.DataFrame([piece])
 
 
@@ -136,12 +129,11 @@ def sweep(token: str, batches: Batches) -> Batches:
     return batches
 
 
-def _or_error(compute: Callable[[], Sums]) -> Sums:
-    """The user's mistake goes back as a result: as an exception, Spark would retry it and log stack traces."""
+def _or_error(compute: Callable[[], Envelope]) -> Envelope:
     try:
         return compute()
     except LogitSparkError as error:
-        return {"errors": [error]}
+        return Envelope(errors=[error])
 
 
 def _with_handle(piece: tree.Piece, handle: bytes | None) -> pa.RecordBatch:

@@ -6,13 +6,13 @@ from os import PathLike
 from typing import Any
 
 from logit_spark.errors import OptionError, SetupError, suggestion
-from logit_spark.model.record import Record
+from logit_spark.model.result import FitResult
 
 # The extra that each format needs, and the package that it brings.
 _FORMATS = {"sql": None, "onnx": ("onnx", "onnx"), "mlflow": ("mlflow", "mlflow"), "mllib": ("spark", "pyspark")}
 
 
-def export(record: Record, to: str, path: str | PathLike | None = None, **settings: Any) -> Any:
+def export(fitted: FitResult, to: str, path: str | PathLike | None = None, **settings: Any) -> Any:
     """Write the model at `path` in another format, or with no path return it. See docs/export.md."""
     if to not in _FORMATS:
         raise OptionError(f"There is no export format {to!r}. {suggestion(str(to), _FORMATS)}")
@@ -28,4 +28,4 @@ def export(record: Record, to: str, path: str | PathLike | None = None, **settin
     known = list(signature(write).parameters)[2:]  # After the record and the path.
     if unknown := [name for name in settings if name not in known]:
         raise OptionError(f"Export to {to} has no setting {unknown[0]!r}. {suggestion(unknown[0], known)}")
-    return write(record, path, **settings)
+    return write(fitted, path, **settings)

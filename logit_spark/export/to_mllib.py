@@ -8,20 +8,18 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.ml import linalg
 from pyspark.ml.classification import LogisticRegressionModel
 from pyspark.ml.linalg import DenseMatrix, DenseVector, MatrixUDT, VectorUDT
-from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import BooleanType, IntegerType, StructField, StructType, UserDefinedType
 
-from logit_spark.engine.session import is_connect, spark_session
 from logit_spark.errors import OptionError
-from logit_spark.export.inputs import refuse
-from logit_spark.features.factors import Vector
-from logit_spark.model.record import Record
+from logit_spark.expressions.exporting import refuse
+from logit_spark.model.result import FitResult
+from logit_spark.spark.private import MLLIB_MODEL, jvm_model, to_arrow_type, with_java_params
+from logit_spark.spark.session import is_connect, spark_session
 from logit_spark.storage.writers import write_folder
+from logit_spark.terms.vector import Vector
 
-_CLASS = "org.apache.spark.ml.classification.LogisticRegressionModel"
 _SAVED = StructType(
     [
         StructField("numClasses", IntegerType(), False),
@@ -33,42 +31,34 @@ _SAVED = StructType(
 )
 
 
-def export(record: Record, path: str | PathLike | None, *, overwrite: bool = False) -> LogisticRegressionModel | None:
-    vector, uid = _only_vector(record), f"LogisticRegression_{uuid.uuid4().hex[:12]}"
-    slopes, intercepts = record.estimates[:, 1 : 1 + len(vector.means)], DenseVector(record.estimates[:, 0])
+def export(
+    fitted: FitResult, path: str | PathLike | None, *, overwrite: bool = False
+) -> LogisticRegressionModel | None:
+    vector, uid = _only_vector(fitted), f"LogisticRegression_{uuid.uuid4().hex[:12]}"
+    slopes, intercepts = fitted.estimates[:, 1 : 1 + vector.width], DenseVector(fitted.estimates[:, 0])
     matrix = DenseMatrix(slopes.shape[0], slopes.shape[1], slopes.ravel(), isTransposed=True)
     if path is not None:
-        fields = (len(record.classes), len(vector.means), intercepts, matrix, record.is_multinomial)
+        fields = (len(fitted.classes), vector.width, intercepts, matrix, fitted.family.has_margin_per_class)
         files = {"metadata/part-00000": _metadata(uid, vector), "data/part-00000.parquet": _parquet(fields)}
         write_folder(path, files, overwrite=overwrite)
         return None
 
     if is_connect(spark_session()):
         raise OptionError("Under Spark Connect, export to a path, and open that with LogisticRegressionModel.load.")
-    model = jvm_model(uid, matrix, intercepts, len(record.classes), record.is_multinomial)
-    model._transfer_params_from_java()
-    return model.setFeaturesCol(vector.input.column)
+    model = jvm_model(uid, matrix, intercepts, len(fitted.classes), fitted.family.has_margin_per_class)
+    return with_java_params(model).setFeaturesCol(vector.input.column)
 
 
-def jvm_model(
-    uid: str, matrix: linalg.Matrix, intercepts: linalg.Vector, classes: int, is_multinomial: bool
-) -> LogisticRegressionModel:
-    """MLlib's own model with these coefficients. Only its Scala constructor takes them, so this needs classic Spark."""
-    in_java = LogisticRegressionModel._new_java_obj(_CLASS, uid, matrix, intercepts, classes, is_multinomial)
-    return LogisticRegressionModel(in_java)
-
-
-def _only_vector(record: Record) -> Vector:
-    groups = record.design.groups
-    vector = next((group.only for group in groups if isinstance(group.only, Vector)), None)
-    others = [group.name for group in groups if group.only is not vector or vector is None]
+def _only_vector(fitted: FitResult) -> Vector:
+    vector = next((term for term, _ in fitted.design.vectors), None)
+    others = [term.name for term in fitted.design.terms if term is not vector]
     if vector is None or others:
         what = f"the column {others[0]!r}" if others else "a model with no column"
         refuse("MLlib's model", what, "It reads one vector column: fit on that alone, or choose another format.")
-    if record.offset:
-        refuse("MLlib's model", f"the offset {record.offset.name!r}")
-    if not record.has_probability:
-        refuse("MLlib's model", f"the loss {record.options['loss']}", "Choose another format.")
+    if fitted.offset:
+        refuse("MLlib's model", f"the offset {fitted.offset.name!r}")
+    if not fitted.family.has_probability:
+        refuse("MLlib's model", f"the loss {fitted.options['loss']}", "Choose another format.")
     if vector.flagged:
         refuse("MLlib's model", f"the missing entries of {vector.input.column!r}", "Fit with missing=drop.")
     return vector
@@ -76,7 +66,7 @@ def _only_vector(record: Record) -> Vector:
 
 def _metadata(uid: str, vector: Vector) -> bytes:
     # Later releases of Spark read what 3.5 saves.
-    saved = {"class": _CLASS, "timestamp": int(1000 * time.time()), "sparkVersion": "3.5.0", "uid": uid}
+    saved = {"class": MLLIB_MODEL, "timestamp": int(1000 * time.time()), "sparkVersion": "3.5.0", "uid": uid}
     return json.dumps(saved | {"paramMap": {"featuresCol": vector.input.column}, "defaultParamMap": {}}).encode()
 
 

@@ -15,8 +15,8 @@ from logit_spark.ml.coefficients import Coefficients
 from logit_spark.ml.model import LogisticRegressionModel
 from logit_spark.ml.params import LogisticParams
 from logit_spark.ml.persistence import Saveable
-from logit_spark.model.record import Record
-from logit_spark.training.plain import class_count, family_of, fit_plain
+from logit_spark.ml.training import class_count, family_of, fit_candidates
+from logit_spark.model.result import FitResult
 
 log = logging.getLogger("logit_spark")
 
@@ -95,19 +95,19 @@ def _fit_together(estimators: Sequence[LogisticRegression], dataset: DataFrame) 
     frame = dataset.select(first._features(dataset).alias("features"), *first._label_and_weight(dataset))
     declared = _declared_classes(dataset, first.getLabelCol())
     try:
-        records = fit_plain(FrameTable(frame), options, auto_family=not first._family(), fewest_classes=declared)
+        results = fit_candidates(FrameTable(frame), options, auto_family=not first._family(), fewest_classes=declared)
     except OneClassError as error:
         if options[0].bounds or not options[0].fit_intercept:
             raise
         log.warning("Every label is %s, so the model always predicts it.", error.value)
         certain = _certain_of(error.value, frame, first._family(), declared)
         return [each._model(certain, [0.0], dataset) for each in estimators]
-    for record in records:
-        for finding in record.findings:
+    for result in results:
+        for finding in result.findings:
             if finding.kind == "unconverged":
                 log.warning(finding.message)
-    fitted = zip(estimators, records, strict=True)
-    return [each._model(_coefficients(record), record.convergence.history, dataset) for each, record in fitted]
+    fitted = zip(estimators, results, strict=True)
+    return [each._model(_coefficients(result), result.convergence.history, dataset) for each, result in fitted]
 
 
 def _declared_classes(dataset: DataFrame, label: str) -> int:
@@ -116,9 +116,11 @@ def _declared_classes(dataset: DataFrame, label: str) -> int:
     return attribute.get("num_vals", len(attribute.get("vals", ())))
 
 
-def _coefficients(record: Record) -> Coefficients:
+def _coefficients(result: FitResult) -> Coefficients:
     # The last column of the design flags a missing vector.
-    return Coefficients(record.estimates[:, 1:-1], record.estimates[:, 0], len(record.classes), record.is_multinomial)
+    return Coefficients(
+        result.estimates[:, 1:-1], result.estimates[:, 0], len(result.classes), result.family.has_margin_per_class
+    )
 
 
 def _certain_of(label: Any, frame: DataFrame, family: str | None, declared: int) -> Coefficients:

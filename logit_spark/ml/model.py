@@ -10,16 +10,17 @@ from pyspark.ml.linalg import DenseVector, Matrix, Vector
 from pyspark.ml.util import JavaMLWritable
 from pyspark.sql import DataFrame, SparkSession
 
-from logit_spark.engine.session import is_connect
 from logit_spark.errors import DataError, LogitSparkError, OptionError
-from logit_spark.export.to_mllib import jvm_model
-from logit_spark.kernels.losses import probabilities
+from logit_spark.families.logistic import BinaryLogistic
+from logit_spark.families.multinomial import Multinomial
 from logit_spark.ml import summaries
 from logit_spark.ml.autologging import allow_autologging
 from logit_spark.ml.coefficients import Coefficients
 from logit_spark.ml.outputs import OUTPUT_PARAMS, scored_in_python
 from logit_spark.ml.params import LogisticParams
 from logit_spark.ml.persistence import Saveable
+from logit_spark.spark.private import MLLIB_MODEL, jvm_model, released_to_java
+from logit_spark.spark.session import is_connect
 
 
 class LogisticRegressionModel(LogisticParams, ProbabilisticClassificationModel, Saveable, JavaMLWritable):  # type: ignore[misc]
@@ -69,7 +70,8 @@ class LogisticRegressionModel(LogisticParams, ProbabilisticClassificationModel, 
 
     def predictProbability(self, value: Vector) -> Vector:
         # A model of one class has an infinite margin.
-        shares = probabilities(np.clip(self._margins(value), -1e300, 1e300)[:, None])[:, 0]
+        family = Multinomial() if self._numbers.is_multinomial else BinaryLogistic()
+        shares = family.probabilities(np.clip(self._margins(value), -1e300, 1e300)[:, None])[:, 0]
         return DenseVector(shares if self._numbers.is_multinomial else np.append(1 - shares, shares))
 
     def predict(self, value: Vector) -> float:
@@ -134,7 +136,7 @@ class LogisticRegressionModel(LogisticParams, ProbabilisticClassificationModel, 
 
     def _saved_class(self) -> str:
         is_ours = type(self) is LogisticRegressionModel
-        return "org.apache.spark.ml.classification.LogisticRegressionModel" if is_ours else super()._saved_class()
+        return MLLIB_MODEL if is_ours else super()._saved_class()
 
     def _saved_params(self) -> dict[str, Any]:
         params = super()._saved_params()
@@ -144,7 +146,7 @@ class LogisticRegressionModel(LogisticParams, ProbabilisticClassificationModel, 
 
     def _to_java(self) -> Any:
         """With this and `JavaMLWritable`, a pipeline is saved by the JVM, and so can be loaded from Scala."""
-        return self._in_jvm(self._saved_params())._to_java()
+        return released_to_java(self._in_jvm(self._saved_params()))
 
     def _data(self, spark: SparkSession) -> DataFrame:
         return self._numbers.to_frame(spark)

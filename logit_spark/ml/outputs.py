@@ -9,11 +9,14 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from logit_spark.features.columns import VECTOR, Input
-from logit_spark.features.design import Design, Group
-from logit_spark.features.factors import Vector
+from logit_spark.column_type import VECTOR
+from logit_spark.data.inputs import Input
+from logit_spark.data.missing import MissingRule
+from logit_spark.expressions.tree import Opaque
 from logit_spark.scoring.running import as_column
 from logit_spark.scoring.scorer import Scorer
+from logit_spark.terms.design import Design
+from logit_spark.terms.vector import Vector
 
 if TYPE_CHECKING:
     from logit_spark.ml.model import LogisticRegressionModel
@@ -41,11 +44,13 @@ def scored_in_python(model: LogisticRegressionModel, dataset: DataFrame) -> Data
 
 def _margin(model: LogisticRegressionModel) -> Column:
     name, numbers = model.getFeaturesCol(), model._numbers
-    source = Input(name, "vector", sql=_SCRATCH)
-    design = Design((Group(name, (Vector(source, np.zeros(model.numFeatures), ()),)),))
+    source = Input(name, "vector", Opaque(_SCRATCH, "vector"))
+    design = Design((Vector(source, name, np.zeros(model.numFeatures)),))
     # The last column of a vector's design flags a missing vector, which is refused here.
     estimates = np.column_stack([numbers.intercepts, numbers.matrix, np.zeros(len(numbers.matrix))])
-    return as_column(Scorer(design, estimates, None, "error").margins, {source: VECTOR}, numbers.is_multinomial)
+    return as_column(
+        Scorer(design, estimates, None, MissingRule("error")).margins, {source: VECTOR}, numbers.is_multinomial
+    )
 
 
 def _softmax(margins: Column) -> Column:

@@ -10,9 +10,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql.functions import col
 from pyspark.sql.types import NumericType
 
-from logit_spark.engine.session import plain_errors
 from logit_spark.errors import DataError, OptionError, suggestion
 from logit_spark.options import Options
+from logit_spark.spark.session import translate_spark_errors
 
 _DEFAULT_TOL, _DEFAULT_DEPTH = 1e-6, 2
 
@@ -99,7 +99,7 @@ class LogisticParams(_LogisticRegressionParams):
 
 def _column(dataset: DataFrame, param: str, name: str, kind: type, wanted: str) -> Column:
     try:
-        with plain_errors():
+        with translate_spark_errors():
             found = dataset.select(name).schema[0].dataType
     except DataError as error:
         if "UNRESOLVED_COLUMN" not in str(error):

@@ -11,8 +11,8 @@ from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import lit
 
-from logit_spark.engine.session import plain_errors
 from logit_spark.errors import DataError, ModelFileError, OutputError
+from logit_spark.spark.session import translate_spark_errors
 
 _LARGEST = np.finfo(float).max
 
@@ -63,7 +63,7 @@ class _Writer(MLWriter):
         text = spark.range(1, numPartitions=1).select(lit(json.dumps(metadata, default=_encoded)).alias("value"))
         mode = "overwrite" if self.shouldOverwrite else "error"
         try:
-            with plain_errors():
+            with translate_spark_errors():
                 text.write.mode(mode).text(f"{path}/metadata")
                 if (data := instance._data(spark)) is not None:
                     data.coalesce(1).write.mode(mode).parquet(f"{path}/data")
@@ -82,7 +82,7 @@ class _Reader(MLReader):
         """What MLlib saved loads too."""
         spark, wanted = self.sparkSession, self._kind.__name__
         try:
-            with plain_errors():
+            with translate_spark_errors():
                 metadata = json.loads(spark.read.text(f"{path}/metadata").collect()[0].value)
                 if metadata["class"].rpartition(".")[2] != wanted:
                     raise ModelFileError(f"{path} holds a {metadata['class']}, not a {wanted}.")

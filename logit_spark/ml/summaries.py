@@ -15,19 +15,23 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from scipy import special
 
-from logit_spark.engine.opening import Layout, open_table
-from logit_spark.engine.session import plain_errors
+from logit_spark.data.inputs import Use
+from logit_spark.data.missing import MissingRule
+from logit_spark.data.reader import Reader
+from logit_spark.engine.open_table import Layout, open_table
 from logit_spark.engine.table import FrameTable
 from logit_spark.errors import DataError
-from logit_spark.features.columns import Input
-from logit_spark.features.reader import Reader
-from logit_spark.scoring.measuring import named_classes
-from logit_spark.stats.metrics import Measure
-from logit_spark.stats.ranking import Ranking
+from logit_spark.evaluation.margin_reader import named_classes
+from logit_spark.evaluation.metrics import Measure
+from logit_spark.evaluation.ranking import Ranking
+from logit_spark.families.logistic import BinaryLogistic
+from logit_spark.readers.columns import Columns
+from logit_spark.spark.session import translate_spark_errors
 
 if TYPE_CHECKING:
     from logit_spark.ml.model import LogisticRegressionModel
 
+_RANKED: dict[str, Use] = {"score": "number", "weight": "number", "label": "category"}
 _CURVE_POINTS = 1000
 """As in MLlib, a curve is thinned once it has twice this many points."""
 
@@ -55,7 +59,7 @@ class LogisticRegressionSummary:
     @cached_property
     def _by_label(self) -> pd.DataFrame:
         """For each label, the weight of the rows that have it, are predicted it, and both."""
-        with plain_errors():
+        with translate_spark_errors():
             rows = self._labelled(self.predictions, F.col(self.predictionCol))
             cells = rows.groupBy("label", "score").agg(F.sum("weight")).collect()
         table = pd.DataFrame(cells, columns=["label", "predicted", "weight"])
@@ -130,14 +134,14 @@ class BinaryLogisticRegressionSummary(LogisticRegressionSummary):
             F.when(positive == 0, -750.0).when(positive == 1, 750.0).otherwise(F.log(positive) - F.log1p(-positive))
         )
         table = FrameTable(self._labelled(self.predictions, log_odds))
-        score, weight = (Input(name, "number", (name,)) for name in ("score", "weight"))
-        reader = Reader((score,), Input("label", "category", ("label",)), weight=weight, missing="drop")
-        measure = Measure(attrgetter("numbers"), 1, partial(named_classes, {"0": 0}, 1))  # Any label but 0 is 1.
+        score, weight, label = (Columns(table).role(name, name, use) for name, use in _RANKED.items())
+        reader = Reader((score,), label, weight=weight, missing=MissingRule("drop"))
+        classes_of = partial(named_classes, {"0": 0}, 1)  # Any label but 0 is 1.
+        measure = Measure(BinaryLogistic(), attrgetter("numbers"), 1, classes_of)
         with open_table(table, reader, measure, Layout()) as opened:
-            sums = opened.sums
-            if not sums.get("rows") or sums["account"]["left out", "no label"] or sums["account"]["missing", "score"]:
+            if not opened.result.rows or opened.counts.left_out["no label"] or opened.counts.missing["score"]:
                 raise DataError("A summary needs at least one row, and a label and features in every row.")
-            return measure.rankings(sums, (opened.whole or opened.engine).run)[0]
+            return measure.rankings(opened.result, opened.engine.run)[0]
 
     @cached_property
     def _points(self) -> dict[str, np.ndarray]:

@@ -17,7 +17,7 @@ class Curvature:
     block: np.ndarray
     diagonal: np.ndarray
     """Of all coefficients. In the head it replaces the block's own, so that a ridge needs no copy of the block."""
-    lean: sparse.csr_matrix | None = None
+    intercept_coupling: sparse.csr_matrix | None = None
     """L, which makes the estimate (I + L)ᵀ M (I + L) for that matrix M. Its rows are intercepts, and hold the means
     of the columns outside the head. Without it those columns would all push the intercept's way at once."""
     _factor: tuple = field(default=(None, None), repr=False)
@@ -27,18 +27,20 @@ class Curvature:
         return len(self.head) == len(self.diagonal)
 
     def plus(self, diagonal: np.ndarray) -> "Curvature":
-        return Curvature(self.head, self.block, self.diagonal + diagonal, self.lean)
+        return Curvature(self.head, self.block, self.diagonal + diagonal, self.intercept_coupling)
 
     def blended(self, other: "Curvature", share: float) -> "Curvature":
         """With a share of another estimate that has the same head."""
         block = (1 - share) * self.block + share * other.block
-        return Curvature(self.head, block, (1 - share) * self.diagonal + share * other.diagonal, self.lean)
+        return Curvature(
+            self.head, block, (1 - share) * self.diagonal + share * other.diagonal, self.intercept_coupling
+        )
 
     def select(self, kept: np.ndarray) -> "Curvature":
         in_head = kept[self.head]
         block = self.block if in_head.all() else self.block[np.ix_(in_head, in_head)]
-        lean = None if self.lean is None else self.lean[kept][:, kept]
-        return Curvature((np.cumsum(kept) - 1)[self.head[in_head]], block, self.diagonal[kept], lean)
+        intercept_coupling = None if self.intercept_coupling is None else self.intercept_coupling[kept][:, kept]
+        return Curvature((np.cumsum(kept) - 1)[self.head[in_head]], block, self.diagonal[kept], intercept_coupling)
 
     def head_matrix(self) -> np.ndarray:
         matrix = self.block.copy()
@@ -46,20 +48,20 @@ class Curvature:
         return matrix
 
     def times(self, vector: np.ndarray) -> np.ndarray:
-        vector = vector if self.lean is None else vector + self.lean @ vector
+        vector = vector if self.intercept_coupling is None else vector + self.intercept_coupling @ vector
         product, head = self.diagonal * vector, vector[self.head]
         product[self.head] += self.block @ head - self.block.diagonal() * head
-        return product if self.lean is None else product + self.lean.T @ product
+        return product if self.intercept_coupling is None else product + self.intercept_coupling.T @ product
 
     def solve(self, vectors: np.ndarray, free: np.ndarray | None = None) -> np.ndarray:
         """Solve for each vector (the last axis), holding the coefficients that are not free at 0."""
         mask = True if free is None else free
-        if self.lean is None:
-            return self._solve_unleaned(vectors, free) * mask
-        solution = self._solve_unleaned(vectors - (self.lean.T @ (vectors * mask).T).T, free) * mask
-        return solution - (self.lean @ solution.T).T * mask
+        if self.intercept_coupling is None:
+            return self._solve_uncoupled(vectors, free) * mask
+        solution = self._solve_uncoupled(vectors - (self.intercept_coupling.T @ (vectors * mask).T).T, free) * mask
+        return solution - (self.intercept_coupling @ solution.T).T * mask
 
-    def _solve_unleaned(self, vectors: np.ndarray, free: np.ndarray | None) -> np.ndarray:
+    def _solve_uncoupled(self, vectors: np.ndarray, free: np.ndarray | None) -> np.ndarray:
         solution = vectors / self.diagonal
         in_head = np.ones(len(self.head), bool) if free is None else free[self.head]
         if in_head.any():
@@ -91,8 +93,8 @@ def _conjugated(
 
     Whole steps then converge as if each had had an exact line search, which would cost a pass.
     """
-    share, mirrored, bend = step @ last_change, change @ last_step, step @ change
-    if (share - mirrored) ** 2 < 0.01 * bend and 0 < share * mirrored < 0.999 * bend:
+    share, mirrored, curvature = step @ last_change, change @ last_step, step @ change
+    if (share - mirrored) ** 2 < 0.01 * curvature and 0 < share * mirrored < 0.999 * curvature:
         return step - share * last_step, change - mirrored * last_change
     return step, change
 
@@ -103,7 +105,7 @@ class QuasiNewton:
     def __init__(self, start: Curvature) -> None:
         self.start = start
         self._pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
-        self._stiffness = 1.0
+        self._hessian_scale = 1.0
         self._compact: tuple[np.ndarray, np.ndarray] | None = None
 
     def refresh(self, start: Curvature) -> None:
@@ -116,23 +118,23 @@ class QuasiNewton:
         """Drop the corrections, and say whether there were any."""
         had_any = bool(self._pairs)
         self._pairs.clear()
-        self._stiffness, self._compact = 1.0, None
+        self._hessian_scale, self._compact = 1.0, None
         return had_any
 
     def learn(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
         if self._pairs:
             step, gradient_change = _conjugated(step, gradient_change, *self._pairs[-1])
-        bend = step @ gradient_change
-        if not bend > 1e-10 * (step @ self.start.times(step)):
+        curvature = step @ gradient_change
+        if not curvature > 1e-10 * (step @ self.start.times(step)):
             return
-        change = gradient_change / np.sqrt(bend)
-        self._pairs.append((step / np.sqrt(bend), change))
+        change = gradient_change / np.sqrt(curvature)
+        self._pairs.append((step / np.sqrt(curvature), change))
         self._compact = None
         if not self.start.is_complete:  # Rescaling a good estimate by one noisy pair would only spoil it.
-            self._stiffness = float(change @ self.start.solve(change))
+            self._hessian_scale = float(change @ self.start.solve(change))
 
     def times(self, vector: np.ndarray) -> np.ndarray:
-        product = self._stiffness * self.start.times(vector)
+        product = self._hessian_scale * self.start.times(vector)
         if not self._pairs:
             return product
         sides, middle = self._compact_form()
@@ -141,11 +143,11 @@ class QuasiNewton:
     def solve(self, vector: np.ndarray, free: np.ndarray | None = None) -> np.ndarray:
         if free is None:
             return self._two_loops(vector)
-        solution = self.start.solve(vector, free) / self._stiffness
+        solution = self.start.solve(vector, free) / self._hessian_scale
         if not self._pairs:
             return solution
         sides, middle = self._compact_form()  # Woodbury's identity, on the free coefficients.
-        solved = self.start.solve(sides, free) / self._stiffness
+        solved = self.start.solve(sides, free) / self._hessian_scale
         return solution + np.linalg.solve(middle - sides @ solved.T, sides @ solution) @ solved
 
     def _two_loops(self, vector: np.ndarray) -> np.ndarray:
@@ -153,7 +155,7 @@ class QuasiNewton:
         for step, change in reversed(self._pairs):
             shares.append(step @ vector)
             vector -= shares[-1] * change
-        vector = self.start.solve(vector) / self._stiffness
+        vector = self.start.solve(vector) / self._hessian_scale
         for step, change in self._pairs:
             vector += (shares.pop() - change @ vector) * step
         return vector
@@ -162,7 +164,7 @@ class QuasiNewton:
         """W and M such that the estimate is the start less Wᵀ M⁻¹ W (Byrd, Nocedal and Schnabel, 1994)."""
         if self._compact is None:
             steps, changes = (np.array(side) for side in zip(*self._pairs, strict=True))
-            pushed = self._stiffness * np.array([self.start.times(step) for step in steps])
+            pushed = self._hessian_scale * np.array([self.start.times(step) for step in steps])
             lower = np.tril(steps @ changes.T, -1)
             middle = np.block([[steps @ pushed.T, lower], [lower.T, -np.eye(len(steps))]])
             self._compact = np.vstack([pushed, changes]), middle

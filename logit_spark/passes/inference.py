@@ -5,11 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logit_spark.features.rows import Rows
-from logit_spark.kernels.block import pack_symmetric, packed_size
-from logit_spark.kernels.losses import BinaryLogistic, Loss
-from logit_spark.kernels.sums import Sums
-from logit_spark.passes.cases import Encoder
+from logit_spark.data.rows import Rows
+from logit_spark.data.sums import Summable
+from logit_spark.families.family import Family
+from logit_spark.families.logistic import BinaryLogistic
+from logit_spark.linalg.block import pack_symmetric, packed_size
+from logit_spark.passes.encoder import Encoder
+
+
+@dataclass
+class ScoreSums(Summable):
+    """What `ScoreProducts` finds."""
+
+    meat: np.ndarray
+    """A packed triangle."""
+    clusters: int
 
 
 @dataclass(frozen=True)
@@ -20,25 +30,27 @@ class ScoreProducts:
     """
 
     encoder: Encoder
-    loss: Loss
+    family: Family
     coefficients: np.ndarray
     outputs: tuple[int, ...]
     columns: np.ndarray
     clustered: bool
 
-    def __call__(self, blocks: Iterator[Rows]) -> Sums:
+    def __call__(self, blocks: Iterator[Rows]) -> ScoreSums:
         size = len(self.outputs) * len(self.columns)
         half, count = np.zeros((size + 1, size + 1)), 0
         pending, pending_cluster = np.zeros((0, size)), None
         is_sandwich = len(self.coefficients) == 1 and not self.clustered
-        for cases in self.encoder.cases(blocks, 1 if is_sandwich else size):
-            _, slopes = self.loss.value_and_slope(cases.margins(self.coefficients), self.loss.targets(cases.classes))
-            residuals, block = (slopes * cases.weights)[list(self.outputs)], cases.block.select(self.columns)
+        for encoded in self.encoder.encoded(blocks, 1 if is_sandwich else size):
+            margins, targets = encoded.margins(self.coefficients), self.family.targets(encoded.classes)
+            _, gradients = self.family.value_and_gradient(margins, targets)
+            residuals = (gradients * encoded.weights)[list(self.outputs)]
+            block = encoded.block.select(self.columns)
             if is_sandwich:
                 block.sandwich(residuals[0] ** 2, half)
                 continue
             scores = (residuals.T[:, :, None] * block.to_dense()[:, None, :-1]).reshape(-1, size)
-            if (clusters := cases.rows.cluster) is not None:
+            if (clusters := encoded.rows.cluster) is not None:
                 starts = np.flatnonzero(np.append(True, clusters[1:] != clusters[:-1]))
                 scores = np.add.reduceat(scores, starts)
                 if clusters[0] == pending_cluster:
@@ -50,7 +62,7 @@ class ScoreProducts:
             count += len(scores)
         half[:-1, :-1] += pending.T @ pending / 2
         pack_symmetric(half, packed := np.empty(packed_size(size)))
-        return {"meat": packed, "clusters": count + len(pending)}
+        return ScoreSums(packed, count + len(pending))
 
 
 @dataclass(frozen=True)
@@ -62,11 +74,11 @@ class FirthScore:
     root: np.ndarray
     """R with RᵀR = H⁻¹, over all the design's columns."""
 
-    def __call__(self, blocks: Iterator[Rows]) -> Sums:
+    def __call__(self, blocks: Iterator[Rows]) -> np.ndarray:
         score = np.zeros(self.coefficients.shape)
-        for cases in self.encoder.cases(blocks, len(self.root)):
-            margins = cases.margins(self.coefficients)
-            spread = (cases.block.matvec(self.root) ** 2).sum(axis=0)
-            leverages = cases.weights * BinaryLogistic().curvature(margins, cases.classes)[0] * spread
-            cases.block.rmatvec(-leverages * np.tanh(margins / 2) / 2, score)
-        return {"score": score.ravel()}
+        for encoded in self.encoder.encoded(blocks, len(self.root)):
+            margins = encoded.margins(self.coefficients)
+            spread = (encoded.block.matvec(self.root) ** 2).sum(axis=0)
+            leverages = encoded.weights * BinaryLogistic().hessian(margins, encoded.classes)[0] * spread
+            encoded.block.rmatvec(-leverages * np.tanh(margins / 2) / 2, score)
+        return score.ravel()

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logit_spark.features.rows import Rows
-from logit_spark.kernels.sums import Least, Sums
-from logit_spark.passes.cases import Cases, Encoder
+from logit_spark.data.rows import Rows
+from logit_spark.data.sums import Least
+from logit_spark.passes.encoder import EncodedBlock, Encoder
 
 
 @dataclass(frozen=True)
@@ -16,16 +16,16 @@ class Ranges:
 
     encoder: Encoder
 
-    def __call__(self, blocks: Iterator[Rows]) -> Sums:
+    def __call__(self, blocks: Iterator[Rows]) -> Least:
         ends = np.full((2, len(self.encoder.label.values), self.encoder.design.width), np.inf)
-        for cases in self.encoder.cases(blocks):
-            for number in np.flatnonzero(np.bincount(cases.classes)):
-                members, here = np.flatnonzero(cases.classes == number), np.zeros((2, cases.block.width))
-                for part in cases.block.parts:  # A column in no part is all zeros.
+        for encoded in self.encoder.encoded(blocks):
+            for number in np.flatnonzero(np.bincount(encoded.classes)):
+                members, here = np.flatnonzero(encoded.classes == number), np.zeros((2, encoded.block.width))
+                for part in encoded.block.parts:  # A column in no part is all zeros.
                     low, high = part.extent(members)
                     here[:, part.columns] = low, -high
                 np.minimum(ends[:, number], here, out=ends[:, number])
-        return {"ends": Least(ends)}
+        return Least(ends)
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,15 @@ class Gains:
     encoder: Encoder
     direction: np.ndarray
 
-    def __call__(self, blocks: Iterator[Rows]) -> Sums:
+    def __call__(self, blocks: Iterator[Rows]) -> Least:
         ends = Least(np.zeros(2))
-        for cases in self.encoder.cases(blocks, len(self.direction)):
-            gains = self._gains(cases)
+        for encoded in self.encoder.encoded(blocks, len(self.direction)):
+            gains = self._gains(encoded)
             ends += Least(np.array([gains.min(), -gains.max()]))
-        return {"ends": ends}
+        return ends
 
-    def _gains(self, cases: Cases) -> np.ndarray:
-        changes = cases.block.matvec(self.direction)
+    def _gains(self, encoded: EncodedBlock) -> np.ndarray:
+        changes = encoded.block.matvec(self.direction)
         if len(changes) == 1:
-            return changes * (2 * cases.classes - 1)
-        return changes[cases.classes, np.arange(cases.block.rows)] - changes
+            return changes * (2 * encoded.classes - 1)
+        return changes[encoded.classes, np.arange(encoded.block.rows)] - changes

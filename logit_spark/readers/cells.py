@@ -24,7 +24,10 @@ _GAP = " \u00a0\u202f\u2009"
 _SYMBOL = r"(?:US|CA|AU|NZ|HK|R|A|C)?\$|[€£¥₹₩₽₺₪]"
 _CODE = "USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|SGD|HKD|KRW|AED|SAR|TRY|ILS|RUB"
 CURRENCY = f"{_SYMBOL}|{_CODE}"
-_TIME = r"(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[AP]M)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?)"
+_CLOCK = r"[T ]\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[AP]M)?"
+_OFFSET = r"(?:Z|UTC|[+-]\d\d(?::?\d\d)?)"
+_TIME = f"(?:{_CLOCK} ?{_OFFSET}?)"
+TIME_WITH_OFFSET = f"({_CLOCK}) ?{_OFFSET}$"
 _MONTHS = "january february march april may june july august september october november december"
 _DATES = {
     "ymd": (r"(\d{4})[-/](\d\d?)[-/](\d\d?)", r"\1-\2-\3"),
@@ -42,7 +45,7 @@ _CENTURIES = {"20": "[0-4]", "19": "[5-9]"}
 @dataclass(frozen=True)
 class Parser:
     kind: str
-    """boolean, integer, number, date, timestamp or text."""
+    """boolean, integer, number, date, timestamp (a wall-clock time), instant or text."""
     style: str = ""
     """A number's decimal mark, or the order of a date's parts."""
 
@@ -143,16 +146,18 @@ def _with_centuries(cells: pa.Array) -> pa.Array:
     return cells
 
 
-def _instants(cells: pa.Array, order: str, *, with_time: bool) -> pa.Array:
-    """A time with an offset is moved to UTC, and one without is kept as it is written."""
+def _moments(cells: pa.Array, order: str, *, kind: str) -> pa.Array:
+    """A timestamp is the time as it is written. An instant with no offset is in UTC."""
     pattern, iso = _DATES.get(order, (BEFORE_YEAR + r"\d{4}", ""))
-    arrow_type = _TYPES["timestamp" if with_time else "date"]
+    arrow_type = _TYPES[kind]
     cells = cells if order == "ymd" else _with_centuries(cells)
-    cells = _matching(cells, pattern + f"{_TIME}?" * with_time)
+    cells = _matching(cells, pattern + f"{_TIME}?" * (kind != "date"))
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), arrow_type)
     if order == "ymd" and (quick := plain_cast(cells, arrow_type)) is not None:
         return quick
+    if kind == "timestamp":
+        cells = pc.replace_substring_regex(cells, TIME_WITH_OFFSET, r"\1")
     if iso:
         cells = pc.replace_substring_regex(cells, f"^{pattern}", iso)
         cells = pc.replace_substring_regex(cells, r"^(\d+)-(\d)-", r"\1-0\2-")
@@ -168,14 +173,14 @@ _TYPES = {
     "number": pa.float64(),
     "date": pa.date32(),
     "timestamp": pa.timestamp("us"),
+    "instant": pa.timestamp("us", "UTC"),
     "text": pa.string(),
 }
 _PARSERS: dict[str, Callable[[pa.Array, str], pa.Array]] = {
     "boolean": _booleans,
     "integer": _integers,
     "number": _numbers,
-    "date": partial(_instants, with_time=False),
-    "timestamp": partial(_instants, with_time=True),
+    **{kind: partial(_moments, kind=kind) for kind in ("date", "timestamp", "instant")},
 }
 CANDIDATES = (
     *(Parser(kind, mark) for kind in ("integer", "number") for mark in ".,"),

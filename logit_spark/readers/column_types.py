@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from logit_spark.readers.cells import CANDIDATES, TEXT, Parser
@@ -31,6 +31,8 @@ class Types:
     """The kinds of the columns that a model was trained on."""
     known_styles: Sequence[str]
     """The marks and date orders of the file that it was trained on."""
+    wall_clocks: Collection[str]
+    """The columns that it knows to hold no instants."""
     trusts_points: bool
     """Whether the point in 1.234 is taken for a decimal mark when nothing says otherwise."""
     categorical: Sequence[str]
@@ -65,6 +67,8 @@ class Types:
         evidence, known, parser = self.evidence[name], self.known.get(name), parsers[0]
         if not evidence.cells and known in ("integer", "number", "date", "timestamp"):  # As for a stream.
             parser = next((each for each in parsers if each.style in self.known_styles), parser)
+            if known == "timestamp" and name not in self.wall_clocks:
+                return Parser("instant", parser.style)
             return Parser("date", parser.style) if known == "date" else parser
         are_codes = (evidence.has_codes and known is None) or (evidence.has_long_codes and known in (None, "integer"))
         if are_codes and not evidence.has_marks:
@@ -100,6 +104,8 @@ class Types:
             return self._problem(name, f"has {evidence.twofold['number']!r}, {_TWO_READINGS['number']}")
         if parser.style and (len(parsers) == 1 or parser.kind in evidence.twofold):
             self.styles.add(parser.style)
+        if parser.kind == "timestamp" and evidence.has_offsets and name not in self.wall_clocks:
+            return Parser("instant", parser.style)
         narrow = Parser({"number": "integer", "timestamp": "date"}.get(parser.kind, parser.kind), parser.style)
         return parser if narrow in evidence.stray or known == parser.kind else narrow
 

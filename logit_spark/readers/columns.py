@@ -1,23 +1,25 @@
-"""Finds what an option names: a column, a field of a struct, or a SQL expression."""
+"""Finds what an option names: a column, a field of a struct, or an expression."""
 
 import re
-from dataclasses import replace
 from functools import cached_property
 
 import pyarrow as pa
 
-from logit_spark.engine.session import plain_errors
-from logit_spark.engine.sql import bracketed
+from logit_spark.column_type import OPEN_WIDTH, UNSUPPORTED, ColumnType, Path, fields_by_path, type_name
+from logit_spark.data.inputs import Input, Use, inputs_of
 from logit_spark.engine.table import Table, arrow_field
 from logit_spark.errors import DataError, OptionError, suggestion
-from logit_spark.features.columns import Input, Kind, fields_by_path, inputs_of, is_number, is_text, type_name
-
-Path = tuple[str, ...]
+from logit_spark.expressions.functions import NeedsSpark
+from logit_spark.expressions.to_spark import bracketed
+from logit_spark.expressions.tree import Column, Expression, Opaque, columns_in, opaque_in
+from logit_spark.spark.session import active_session, translate_spark_errors
 
 _LOOKS_LIKE_SQL = re.compile(r"[<>=(*/+]|\b(is|in|not|like|rlike|between|and|or|case)\b", re.IGNORECASE)
 
 
 class Columns:
+    """The fields of a table, by the names that users call them."""
+
     def __init__(self, table: Table) -> None:
         self._table = table
         self.fields: dict[Path, pa.Field] = fields_by_path(table.schema)
@@ -43,49 +45,85 @@ class Columns:
         return self._by_name[alike[0]] if len(alike) == 1 else []
 
     def named(self, name: str, option: str) -> list[Path]:
+        """What `find` finds, or an error for an option that names no column."""
         if paths := self.find(name):
             return paths
         raise OptionError(f"{option} names {name!r}, which is not a column. {suggestion(name, self._by_name)}")
 
     def inputs(self, path: Path, as_category: bool = False) -> list[Input]:
-        inputs = inputs_of(path, self.fields[path])
-        if as_category and inputs:
-            if inputs[0].kind == "vector":
-                raise OptionError(f"{inputs[0].name!r} is a vector, and cannot be a category.")
-            return [Input(".".join(path), "category", path)]
-        return inputs
+        """The inputs that a field gives: none if it cannot be a feature."""
+        field, name = self.fields[path], ".".join(path)
+        column = Column(path, ColumnType.of(field))
+        inputs = inputs_of(name, column, open_width=OPEN_WIDTH in (field.metadata or {}))
+        if as_category and column.kind == "vector":
+            raise OptionError(f"{name!r} is a vector, and cannot be a category.")
+        return [Input(name, "category", column)] if as_category and inputs else inputs
 
-    def expression(self, sql: str, name: str) -> list[Input]:
-        return [replace(each, path=(), sql=sql) for each in inputs_of((name,), self.check(sql))]
+    def column(self, path: Path) -> Column:
+        """A field for an expression to read. One with a broken cell is refused, or the cell might become null."""
+        self._table.require(path[:1])
+        return Column(path, ColumnType.of(self.fields[path]))
 
-    def role(self, text: str, option: str, kind: Kind) -> tuple[Input, pa.DataType]:
+    def expression(self, sql: str) -> Expression:
+        """Some Spark SQL: as a tree if it can be one, and else for Spark alone."""
+        from logit_spark.expressions.parse import parse
+
+        try:
+            return parse(sql, self._column_in_sql)
+        except NeedsSpark:
+            return self.opaque(sql)
+
+    def opaque(self, sql: str) -> Opaque:
+        """Some SQL that only Spark runs, with the type that Spark gives it."""
+        self.require_readable(sql)
+        with translate_spark_errors():
+            field = self._table.frame.selectExpr(f"{bracketed(sql)} as value").schema[0]
+        return Opaque(sql, ColumnType.of(arrow_field(field)).kind)
+
+    def require_readable(self, sql: str) -> None:
+        """Refuse the columns in some SQL that Spark would be given as nulls."""
+        paths = self._named_in(sql)
+        self._table.require(list({path[0] for path in paths}))
+        for path in () if self._table.is_in_spark else paths:
+            field = self.fields[path]
+            if UNSUPPORTED in (field.metadata or {}) and self._table.local(path[:1]) is not None:
+                raise DataError(f"Column {'.'.join(path)!r} holds {type_name(field)}, which Spark cannot be given.")
+
+    def condition(self, sql: str | None, option: str) -> Expression | None:
+        """An option that picks rows, if it is given."""
+        expression = self.expression(sql) if sql else None
+        if expression and expression.kind != "boolean":
+            raise OptionError(f"{option} must be a SQL condition, true or false for each row; {sql!r} is not.")
+        return expression
+
+    def role(self, text: str, option: str, use: Use) -> Input:
         """The label, weight or the like: one column of single values, or SQL that gives one."""
         if self.find(text) or not _LOOKS_LIKE_SQL.search(text):
-            paths = self.named(text, option)
-            source, field = Input(".".join(paths[0]), kind, paths[0]), self.fields[paths[0]]
-            if len(paths) > 1:
+            path, *others = self.named(text, option)
+            if others:
                 raise OptionError(f"{option} names the struct {text!r}. Name one of its fields.")
+            source = Input(".".join(path), use, Column(path, ColumnType.of(self.fields[path])))
         else:
-            source, field = Input(text, kind, sql=text), self.check(text)
-        is_single = is_number(field.type) or is_text(field.type) or pa.types.is_temporal(field.type)
-        if not is_single and type_name(field) != "null":
-            raise OptionError(f"{option} cannot be {text!r}, which holds {type_name(field)}.")
-        return source, field.type
+            source = Input(text, use, self.expression(text))
+        if source.expression.kind in ("vector", "other"):
+            held = type_name(self.fields[source.path]) if source.path else "more than single values"
+            raise OptionError(f"{option} cannot be {text!r}, which holds {held}.")
+        return source
 
     def read_by(self, source: Input) -> list[Path]:
         """The fields that an input reads."""
-        return self._named_in(source.sql) if source.sql else [source.path]
+        in_sql = [path for sql in opaque_in(source.expression) for path in self._named_in(sql)]
+        return [column.path for column in columns_in(source.expression)] + in_sql
 
-    def check(self, sql: str) -> pa.Field:
-        """What some SQL gives. A column with a broken cell is refused here, or Spark might make the cell null."""
-        with plain_errors():
-            field = arrow_field(self._table.frame.selectExpr(f"{bracketed(sql)} as value").schema[0])
-        self._table.require(list({path[0] for path in self._named_in(sql)}))
-        return field
-
-    def check_condition(self, sql: str, option: str) -> None:
-        if not pa.types.is_boolean(self.check(sql).type):
-            raise OptionError(f"{option} must be a SQL condition, true or false for each row; {sql!r} is not.")
+    def _column_in_sql(self, parts: Path) -> Column:
+        name = ".".join(parts)
+        paths = self.find(name)
+        if len(paths) == 1 and len(paths[0]) == len(parts):
+            return self.column(paths[0])
+        # Spark may know it as a struct, a key of a map, or a variable of the user's session.
+        if paths or len(parts) > 1 or active_session():
+            raise NeedsSpark
+        raise DataError(f"The table has no column {name!r}. {suggestion(name, self._by_name)}")
 
     def _named_in(self, sql: str) -> list[Path]:
         from sqlglot import tokenize

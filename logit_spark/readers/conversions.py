@@ -4,27 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
-from operator import or_
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logit_spark.engine.shipping import on_workers
-from logit_spark.engine.sql import quoted
+from logit_spark.column_type import Path
 from logit_spark.engine.table import Batches
 from logit_spark.errors import DataError
-from logit_spark.readers.cells import Parser, cleaned, has_value, parsed, sentinels, without_sentinels
-from logit_spark.readers.request import Path
+from logit_spark.expressions.to_arrow import evaluate_with
+from logit_spark.expressions.to_spark import quoted, spark_sql
+from logit_spark.expressions.tree import Expression
+from logit_spark.readers.cells import Parser, cleaned, has_value, parsed
 from logit_spark.readers.tables import spark_type
+from logit_spark.spark.bootstrap import on_workers
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
     from pyspark.sql.types import DataType
-
-_PADDING = " \t\r\n\u00a0"
 
 
 @dataclass(frozen=True)
@@ -64,52 +63,17 @@ def _respelt(parse: Parse, batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
 
 
 @dataclass(frozen=True)
-class Tidy:
-    """Text that stays text, with nulls for some spellings. If `trims`, as from a file: no padding, and no blanks."""
+class Conversion:
+    """What is done to one column: it may be parsed, and then replaced by an expression of itself."""
 
-    missing: tuple[str, ...]
-    trims: bool
-    type = pa.string()
-
-    def in_arrow(self, cells: pa.Array) -> pa.Array:
-        cells = cells.cast(pa.string())
-        trimmed = pc.utf8_trim(cells, _PADDING)
-        is_missing = pc.is_in(trimmed, pa.array(self._spellings, pa.string()))
-        return pc.if_else(is_missing, pa.scalar(None, pa.string()), trimmed if self.trims else cells)
-
-    def in_spark(self, cells: Column) -> Column:
-        from pyspark.sql.functions import btrim, lit, when
-
-        # btrim is slow, so it is kept for the few cells that need it.
-        ends = (cells.startswith(padding) | cells.endswith(padding) for padding in _PADDING)
-        trimmed = when(reduce(or_, ends), btrim(cells, lit(_PADDING))).otherwise(cells)
-        return when(~trimmed.isin(self._spellings), trimmed if self.trims else cells)
-
-    @property
-    def _spellings(self) -> list[str]:
-        """A whole number matches by value, as -999 and as -999.0."""
-        whole = sentinels(self.missing, pa.int64()).to_pylist()
-        return [*self.missing, *map(str, whole), *(f"{number}.0" for number in whole), *[""] * self.trims]
-
-
-@dataclass(frozen=True)
-class Blank:
-    """Numbers or dates, with nulls for the values that stand for a missing one."""
-
-    missing: tuple[str, ...]
     type: pa.DataType
+    parse: Parse | None = None
+    expression: Expression | None = None
 
     def in_arrow(self, values: pa.Array) -> pa.Array:
-        return without_sentinels(values, self.missing)
-
-    def in_spark(self, values: Column) -> Column:
-        from pyspark.sql.functions import lit, when
-
-        texts = sentinels(self.missing, self.type).cast(pa.string()).to_pylist()
-        return when(~values.isin([lit(text).cast(spark_type(self.type)) for text in texts]), values)
-
-
-Conversion = Parse | Tidy | Blank
+        """The converted column."""
+        parsed = self.parse.in_arrow(values) if self.parse else values
+        return evaluate_with(self.expression, lambda _: parsed, len(values)) if self.expression else parsed
 
 
 def without_nan(values: Column, kind: DataType) -> Column:
@@ -130,12 +94,18 @@ def without_nan(values: Column, kind: DataType) -> Column:
 
 def converted_frame(frame: DataFrame, conversions: Mapping[Path, Conversion]) -> DataFrame:
     """A DataFrame with some columns, or fields of structs, converted."""
+    from pyspark.sql.functions import col, expr
+
+    items = conversions.items()
+    frame = _replaced(frame, {path: each.parse.in_spark(col(quoted(*path))) for path, each in items if each.parse})
+    return _replaced(frame, {path: expr(spark_sql(each.expression)) for path, each in items if each.expression})
+
+
+def _replaced(frame: DataFrame, values: Mapping[Path, Column]) -> DataFrame:
     from pyspark.sql.functions import col
 
-    columns: dict[str, Any] = {}
-    for path, conversion in conversions.items():
-        top, *inner = path
-        value = conversion.in_spark(col(quoted(*path)))
+    columns: dict[str, Column] = {}
+    for (top, *inner), value in values.items():
         columns[top] = columns.get(top, col(quoted(top))).withField(quoted(*inner), value) if inner else value
     return frame.withColumns(columns) if columns else frame
 

@@ -11,7 +11,17 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logit_spark.readers.cells import BEFORE_YEAR, CANDIDATES, CURRENCY, MISSING, Parser, cleaned, has_value, plain_cast
+from logit_spark.readers.cells import (
+    BEFORE_YEAR,
+    CANDIDATES,
+    CURRENCY,
+    MISSING,
+    TIME_WITH_OFFSET,
+    Parser,
+    cleaned,
+    has_value,
+    plain_cast,
+)
 
 POINT, COMMA = Parser("number", "."), Parser("number", ",")
 _NUMERIC = [parser for parser in CANDIDATES if parser.kind in ("integer", "number")]
@@ -45,6 +55,8 @@ class Evidence:
     """Whether a cell has too many digits for an integer."""
     has_marks: bool = False
     """Whether a cell has a point or a comma, as codes do not."""
+    has_offsets: bool = False
+    """Whether a cell is a time with an offset from UTC."""
     spellings: set[str] = field(default_factory=set)
     """The cells of a column that the user named a category, where they have marks."""
     least: float = math.inf
@@ -63,6 +75,7 @@ class Evidence:
         self.has_codes |= other.has_codes
         self.has_long_codes |= other.has_long_codes
         self.has_marks |= other.has_marks
+        self.has_offsets |= other.has_offsets
         self.least, self.greatest = min(self.least, other.least), max(self.greatest, other.greatest)
         self.currencies |= other.currencies
         self.short_dates |= other.short_dates
@@ -166,6 +179,7 @@ def _by_every_parser(cells: pa.Array) -> Evidence:
     evidence.has_codes = pc.any(pc.match_substring_regex(cells, r"^0\d+$")).as_py()
     evidence.has_long_codes = pc.any(pc.match_substring_regex(cells, r"^-?\d{19,}$")).as_py()
     evidence.has_marks = pc.any(pc.match_substring_regex(cells, "[.,]")).as_py()
+    evidence.has_offsets = pc.any(pc.match_substring_regex(cells, TIME_WITH_OFFSET)).as_py()
     evidence.note_range(values[POINT])
     evidence.currencies = {found for (found,) in _extracted(cells.filter(is_number), f"(?P<currency>{CURRENCY})")}
     evidence.short_dates = {(first, last) for first, last in _extracted(cells, _SHORT_DATE)}

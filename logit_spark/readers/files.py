@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from logit_spark.engine.session import spark_session
 from logit_spark.errors import DataError, LimitError
+from logit_spark.spark.session import spark_session
 from logit_spark.storage.locations import locate
 from logit_spark.storage.paths import base_name, escaped, is_hidden, without_origin
 

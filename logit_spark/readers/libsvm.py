@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from logit_spark.engine.shipping import on_workers
+from logit_spark.column_type import OPEN_WIDTH, VECTOR
 from logit_spark.engine.table import Batches, Feed
 from logit_spark.errors import DataError
-from logit_spark.features.columns import OPEN_WIDTH, VECTOR
 from logit_spark.readers.files import Files
 from logit_spark.readers.lines import driver_chunk, joined, line_frame, worker_chunks
 from logit_spark.readers.tables import DecodedTable, MemoryTable, Source, decoded_frame
+from logit_spark.spark.bootstrap import on_workers
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

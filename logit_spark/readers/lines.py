@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logit_spark.engine.session import spark_session
-from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches
 from logit_spark.errors import DataError, LimitError
 from logit_spark.readers.files import File, Files
 from logit_spark.readers.tables import BATCH_BYTES
+from logit_spark.spark.bootstrap import on_workers
+from logit_spark.spark.session import spark_session
 from logit_spark.storage.paths import uri_path
 
 if TYPE_CHECKING:

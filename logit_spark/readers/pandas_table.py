@@ -11,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logit_spark.features.arrow import level_texts
-from logit_spark.features.columns import LEVEL_ORDER, VECTOR
+from logit_spark.column_type import LEVEL_ORDER, VECTOR
+from logit_spark.data.levels import level_texts
 from logit_spark.readers.cells import as_cell
 from logit_spark.readers.csv.sniffing import detect_encoding
 from logit_spark.readers.request import Request
-from logit_spark.readers.tables import MemoryTable, conformed, distinct_names, plain_field, unsupported
+from logit_spark.readers.tables import MemoryTable, conformed, distinct_names, plain_field, unsupported, with_own_zone
 
 _NOT_CONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _DAY = 86_400_000_000  # In microseconds, the unit that `plain_field` gives every timestamp.
@@ -39,7 +39,7 @@ def read_pandas(frame: pd.DataFrame, request: Request) -> MemoryTable:
 def _column(name: str, series: pd.Series, request: Request) -> Column:
     try:
         array = _arrow(series)
-        field = plain_field(pa.field(name, array.type))
+        field = with_own_zone(plain_field(pa.field(name, array.type)), array.type)
         if isinstance(series.dtype, pd.CategoricalDtype):
             field = _as_category(field, series, request)
         chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
@@ -105,6 +105,10 @@ def _mixed(cells: Sequence[Any]) -> pa.Array:
     present = [cell for cell in cells if cell is not None]
     if all(hasattr(cell, "toArray") for cell in present):
         return pa.array([None if cell is None else _vector(cell) for cell in cells], VECTOR)
+    if (first := next((cell[0] for cell in present if isinstance(cell, list) and cell), None)) and type(first) is tuple:
+        # This is how pandas holds a Parquet map.
+        keys, values = zip(*(pair for cell in present for pair in cell), strict=True)
+        return pa.array(cells, pa.map_(pa.array(keys).type, pa.array(values, from_pandas=True).type))
     if all(isinstance(cell, list | tuple | np.ndarray) for cell in present):
         arrays = [None if cell is None else np.asarray(cell, float) for cell in cells]
         return pa.array(arrays, pa.list_(pa.float64()))

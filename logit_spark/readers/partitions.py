@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logit_spark.engine.session import spark_session
-from logit_spark.engine.sql import quoted
+from logit_spark.expressions.to_spark import quoted
 from logit_spark.readers.cells import CANDIDATES, MISSING, TEXT, Parser, cleaned, plain_cast
 from logit_spark.readers.exact_types import exact_parser
 from logit_spark.readers.files import File, Files
 from logit_spark.readers.listing import folder_values
 from logit_spark.readers.request import Request
 from logit_spark.readers.tables import plain_field, spark_type
+from logit_spark.spark.session import spark_session
 from logit_spark.storage.paths import base_name, parent
 
 if TYPE_CHECKING:

@@ -4,16 +4,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
+from logit_spark.column_type import TEMPORAL, Path, Schema
 from logit_spark.options import Options, ReadOptions
 from logit_spark.readers.cells import MISSING
 from logit_spark.readers.sql_names import names_in, used_as_text
-from logit_spark.readers.tables import known_types
 
-Path = tuple[str, ...]
-
-_AS_CATEGORY = re.compile(r"\b(?:C|hash)\(\s*(?:`([^`]+)`|([\w.]+))")
+_AS_TEXT_CAN_BE = {"duration": "number", "vector": "other", "null": "other"}
+_AS_CATEGORY = re.compile(r"\b(?:C|factor|hash)\(\s*(?:`([^`]+)`|([\w.]+))")
 _DATE_PART = re.compile(r"(\w+)\.(?:weekday|month|hour)\b")
 _SQL_CALL = re.compile(r"""\bsql\(\s*(['"])(.*?)\1\s*\)""")
 
@@ -23,12 +22,12 @@ class Request:
     """The user's options and, for a table that a model is applied to, what the model expects."""
 
     options: ReadOptions = field(default_factory=ReadOptions)
-    like: Mapping[str, Any] = field(default_factory=dict)
-    """The `reading` of the table that the model was trained on."""
+    like: Schema = field(default_factory=Schema)
+    """That of the table that the model was trained on."""
     kinds: Mapping[Path, str] | None = None
-    """The fields that the model reads, and the `kind_of` each in training. None if any column may be used."""
+    """The fields that the model reads, and the kind to read each as. None if any column may be used."""
     sql: tuple[str, ...] = ()
-    """The expressions that the model computes."""
+    """What the model computes with: its opaque SQL, and the columns in its other expressions."""
     levels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By column and trimmed text, the model's levels that are padded or spelt like a missing value."""
     wanted: tuple[str, ...] = ()
@@ -50,7 +49,7 @@ class Request:
     @property
     def label(self) -> str:
         """The label column or condition, if there is one."""
-        return next(iter(self._texts("label")), self.like.get("label", ""))
+        return next(iter(self._texts("label")), self.like.label or "")
 
     @cached_property
     def categorical(self) -> set[str]:
@@ -94,20 +93,22 @@ class Request:
 
     @cached_property
     def known(self) -> dict[str, str]:
-        """The `kind_of` each column, or field such as a.b, in training."""
-        return known_types(self.like) | {".".join(path): kind for path, kind in (self.kinds or {}).items()}
+        """The kind that text is to be read as in each column, or field such as a.b, that training saw."""
+        kinds = {path: each.kind for path, each in self.like.types.items()} | dict(self.kinds or {})
+        return {".".join(path): _AS_TEXT_CAN_BE.get(kind, kind) for path, kind in kinds.items()}
 
-    @property
-    def null_values(self) -> Any:
-        """The user's spellings of a missing value, as JSON: a list, a list for each column, or None."""
-        given = self.options.null_values
-        if isinstance(given, dict):
-            return {name: list(texts) for name, texts in given.items()}
-        return None if given is None else list(given)
+    def wall_clocks(self) -> set[str]:
+        """The columns that held wall-clock times or dates in training. An offset in their cells is ignored."""
+        return {".".join(path) for path, each in self.like.types.items() if each.kind in TEMPORAL and not each.zone}
+
+    def tidies(self, column: str) -> bool:
+        """Whether a column is trimmed and has the usual missing values, because the model's table was a text file."""
+        # An untidy level came from the name of a folder, and is to be matched as it is.
+        return self.like.is_text_file and self.known.get(column) == "text" and column not in self.levels
 
     def given_missing(self, column: str) -> tuple[str, ...] | None:
         """The user's spellings for one column, else the model's, if there are any."""
-        for given in (self.null_values, self.like.get("null_values")):
+        for given in (self.options.null_values, self.like.null_values):
             if isinstance(given, dict):
                 given = next((texts for name, texts in given.items() if name.casefold() == column.casefold()), None)
             if given is not None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import pandas as pd
 
-from logit_spark.engine.session import plain_errors, spark_is_given, spark_session
 from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, OptionError, SetupError
+from logit_spark.readers.arrow_table import is_arrow, read_arrow
 from logit_spark.readers.csv.table import read_delimited
 from logit_spark.readers.delta import NeedsSpark, live_files
 from logit_spark.readers.files import File, Files
@@ -26,8 +26,18 @@ from logit_spark.readers.request import Request
 from logit_spark.readers.tables import Source, SparkTable
 from logit_spark.readers.typed_table import TypedTable
 from logit_spark.readers.whole_formats import FRAME_READERS, read_frame, read_workbook, unzipped
+from logit_spark.spark.session import spark_is_given, spark_session, translate_spark_errors
 from logit_spark.storage.locations import locate
 from logit_spark.storage.table_formats import TableFolder
+
+if TYPE_CHECKING:
+    import polars
+    import pyarrow as pa
+    from pyspark.sql import DataFrame
+
+Place: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+"""A table's name, or one or more paths, globs or folders."""
+Data: TypeAlias = "Place | DataFrame | pd.DataFrame | pa.Table | polars.DataFrame"
 
 _EXTENSIONS = {
     "csv": (".csv", ".tsv", ".tab", ".psv"),
@@ -48,21 +58,23 @@ _BY_START = {rb"PAR1[\x00-\x1f]": "parquet", rb"ORC[\x00-\x1f]": "orc", rb'\s*(\
 _TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}")
 
 
-def read_table(data: Any, request: Request) -> Table:
+def read_table(data: Data, request: Request) -> Table:
     """Open a DataFrame, a catalog table, or one or more paths, globs or folders."""
-    with plain_errors():
+    with translate_spark_errors():
         return TypedTable(_source(data, request), request)
 
 
-def _source(data: Any, request: Request) -> Source:
+def _source(data: object, request: Request) -> Source:
     if isinstance(data, pd.DataFrame):
         return read_pandas(data, request)
+    if is_arrow(data):
+        return read_arrow(data)
     if hasattr(type(data), "mapInArrow"):
-        return SparkTable(data)
-    given = list(data) if isinstance(data, list | tuple) else [data]
+        return SparkTable(cast("DataFrame", data))
+    given: list = list(data) if isinstance(data, list | tuple) else [data]
     if not given or not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in given):
         raise DataError(
-            f"The data must be a Spark or pandas DataFrame, a path or a table name, not {repr(data)[:60]!r}."
+            f"The data must be a Spark, pandas, Polars or Arrow table, a path or a table name, not {repr(data)[:60]!r}."
         )
     if len(given) == 1 and isinstance(name := given[0], str) and _may_be_table(name):
         if spark_session().catalog.tableExists(name):
@@ -124,7 +136,7 @@ def _from_table_format(name: str, table: TableFolder, roots: Roots, request: Req
 
 def _if_spark_has(name: str, path: str, format: str) -> Source | None:
     try:
-        with plain_errors():
+        with translate_spark_errors():
             return _by_spark(name, [path], format)
     except (DataError, SetupError) as error:
         if isinstance(error, SetupError) or "DATA_SOURCE_NOT_FOUND" in str(error):

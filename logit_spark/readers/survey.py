@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 
-from logit_spark.engine import wire
-from logit_spark.engine.session import named_job, spark_session, task_slots
-from logit_spark.engine.shipping import on_workers
 from logit_spark.engine.table import Batches
 from logit_spark.errors import DataError, LogitSparkError
 from logit_spark.readers.column_types import Types
 from logit_spark.readers.evidence import Evidence, examine
 from logit_spark.readers.request import Request
+from logit_spark.spark import serialization
+from logit_spark.spark.bootstrap import on_workers
+from logit_spark.spark.session import named_job, spark_session, task_slots
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -36,7 +36,7 @@ def on_executors(frame: DataFrame, task: Callable[[Batches], Found], name: str) 
     with named_job(spark, name):
         partitions = frame.coalesce(slots) if slots else frame
         rows = partitions.mapInArrow(on_workers(partial(_task, task)), "found binary").collect()
-    results = [wire.loads(row.found) for row in rows]
+    results = [serialization.loads(row.found) for row in rows]
     if errors := [found for found in results if isinstance(found, Exception)]:
         # A reason to start again comes first, because it may be the cause of the other tasks' errors.
         raise min(errors, key=lambda error: isinstance(error, DataError))
@@ -49,7 +49,7 @@ def _task(task: Callable[[Batches], object], batches: Batches) -> Batches:
     except LogitSparkError as error:
         found = error
     deque(batches, maxlen=0)  # Take the rest of the input, which Spark is still sending.
-    yield pa.RecordBatch.from_pydict({"found": [wire.dumps(found)]})
+    yield pa.RecordBatch.from_pydict({"found": [serialization.dumps(found)]})
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ def types_of(evidence: Mapping[str, Evidence], request: Request, source: str, tr
         source=source,
         decimal=request.options.decimal,
         known=request.known,
-        known_styles=request.like.get("styles", request.like.get("text_styles", ())),
+        known_styles=request.like.styles,
+        wall_clocks=request.wall_clocks(),
         trusts_points=trusts_points,
         categorical=tuple(request.categorical),
         is_named=request.names,

@@ -4,31 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from pyarrow import types
 
-from logit_spark.engine.session import spark_session
-from logit_spark.engine.shipping import on_workers
+from logit_spark.column_type import NUMERIC, OPEN_WIDTH, UNSUPPORTED, VECTOR, ZONE, is_list, is_vector, kind_of
 from logit_spark.engine.table import Batches, Feed, FrameTable, Table
-from logit_spark.features.columns import OPEN_WIDTH, UNSUPPORTED, VECTOR, is_list, is_number, is_text, is_vector
+from logit_spark.spark.bootstrap import on_workers
+from logit_spark.spark.private import from_arrow_type
+from logit_spark.spark.session import spark_session
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
     from pyspark.sql.types import DataType, StructField
 
 BATCH_BYTES = 8 << 20
-
-_KINDS: dict[str, Callable[[pa.DataType], bool]] = {
-    "boolean": types.is_boolean,
-    "integer": types.is_integer,
-    "number": is_number,
-    "text": is_text,
-    "date": types.is_date,
-    "timestamp": types.is_timestamp,
-    "other": lambda _: True,
-}
 
 
 class Source(Table):
@@ -58,22 +49,12 @@ class Source(Table):
     @cached_property
     def is_all_text(self) -> bool:
         """Whether no column has another type, as when a CSV file was read with no types."""
-        return all(is_text(field.type) for field in self.schema)
+        return all(kind_of(field.type) == "text" for field in self.schema)
 
     @property
     def is_streaming(self) -> bool:
         """Whether its rows are yet to come."""
         return False
-
-
-def kind_of(arrow_type: pa.DataType) -> str:
-    """boolean, integer, number, text, date, timestamp or other."""
-    return next(kind for kind, test in _KINDS.items() if test(arrow_type))
-
-
-def known_types(reading: Mapping[str, Any]) -> dict[str, str]:
-    """The `kind_of` each column that a model was trained on."""
-    return dict(zip(reading.get("columns", ()), reading.get("types", ()), strict=True))
 
 
 class SparkTable(Source, FrameTable):
@@ -151,14 +132,13 @@ def _spark_field(field: pa.Field) -> StructField:
 def spark_type(arrow_type: pa.DataType) -> DataType:
     """Spark's type for one that `plain_field` chose."""
     from pyspark.ml.linalg import VectorUDT
-    from pyspark.sql.pandas.types import from_arrow_type
     from pyspark.sql.types import StructType
 
     if is_vector(arrow_type):
         return VectorUDT()
     if types.is_struct(arrow_type):
         return StructType([_spark_field(field) for field in arrow_type])
-    return from_arrow_type(arrow_type, prefer_timestamp_ntz=True)
+    return from_arrow_type(arrow_type)
 
 
 def plain_field(field: pa.Field) -> pa.Field:
@@ -168,6 +148,11 @@ def plain_field(field: pa.Field) -> pa.Field:
     return pa.field(field.name, arrow_type)
 
 
+def with_own_zone(plain: pa.Field, stored: pa.DataType) -> pa.Field:
+    """A plain field of instants, with the time zone that its source shows them in."""
+    return plain.with_metadata({ZONE: stored.tz}) if types.is_timestamp(stored) and stored.tz else plain
+
+
 def unsupported(name: str, type_name: str) -> pa.Field:
     return pa.field(name, pa.null(), metadata={UNSUPPORTED: type_name})
 
@@ -175,7 +160,7 @@ def unsupported(name: str, type_name: str) -> pa.Field:
 def _plain_type(arrow_type: pa.DataType) -> pa.DataType | None:
     if types.is_dictionary(arrow_type):
         return _plain_type(arrow_type.value_type)
-    if is_text(arrow_type) or str(arrow_type) == "string_view":
+    if kind_of(arrow_type) == "text" or str(arrow_type) == "string_view":
         return pa.string()
     if is_vector(arrow_type):
         return VECTOR
@@ -199,7 +184,7 @@ def _plain_type(arrow_type: pa.DataType) -> pa.DataType | None:
         return pa.decimal128(20, 0) if arrow_type.bit_width == 64 else pa.int64()
     if types.is_float16(arrow_type) or types.is_decimal256(arrow_type):
         return pa.float64()
-    return arrow_type if is_number(arrow_type) or types.is_null(arrow_type) else None
+    return arrow_type if kind_of(arrow_type) in NUMERIC or types.is_null(arrow_type) else None
 
 
 def conformed(array: pa.Array, target: pa.DataType) -> pa.Array:

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from logit_spark.column_type import ColumnType, Path
+from logit_spark.data.inputs import Input
+from logit_spark.data.reader import batch_names
 from logit_spark.engine.table import Batches, Feed
 from logit_spark.engine.transfer import select_inputs
-from logit_spark.features.arrow import column_at
-from logit_spark.features.columns import Input
-from logit_spark.features.reader import batch_names
+from logit_spark.expressions.to_arrow import column_at
+from logit_spark.expressions.tree import Column
 from logit_spark.readers.evidence import Evidence, examine, looks_typed
-from logit_spark.readers.request import Path, Request
+from logit_spark.readers.request import Request
 from logit_spark.readers.survey import Examiner, on_executors, summed
 from logit_spark.readers.tables import Source
 
@@ -87,7 +89,9 @@ def _columns(paths: Sequence[Path]) -> list[str]:
 
 
 def _selected(source: Source, paths: Sequence[Path]) -> DataFrame:
-    return select_inputs(source, [Input(".".join(path), "category", path) for path in paths])
+    return select_inputs(
+        source, [Input(".".join(path), "category", Column(path, ColumnType("text"))) for path in paths]
+    )
 
 
 def _spread(column: pa.ChunkedArray) -> pa.Array:

@@ -5,34 +5,38 @@ from __future__ import annotations
 import re
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
-from logit_spark.engine.sql import bracketed, quoted
+from logit_spark.column_type import NUMERIC, ZONE, ColumnType, Path, Schema, fields_by_path, kind_of
 from logit_spark.engine.table import Feed, Table
 from logit_spark.errors import DataError, OptionError, suggestion
-from logit_spark.features.columns import fields_by_path, is_text
-from logit_spark.readers.cells import TEXT, may_hold_sentinels, sentinels
+from logit_spark.expressions.to_arrow import evaluate
+from logit_spark.expressions.to_spark import quoted, spark_sql
+from logit_spark.expressions.tree import Column, Expression, opaque_in, top_columns
+from logit_spark.readers.cells import TEXT
+from logit_spark.readers.cleaning import changes_clock, cleaned, on_trained_clock
 from logit_spark.readers.conversions import (
-    Blank,
     Conversion,
     Parse,
-    Tidy,
     converted_batches,
     converted_field,
     converted_frame,
     without_nan,
 )
-from logit_spark.readers.request import Path, Request
+from logit_spark.readers.request import Request
 from logit_spark.readers.sql_names import used_as_text
 from logit_spark.readers.survey import types_of
-from logit_spark.readers.tables import Source, kind_of
+from logit_spark.readers.tables import MemoryTable, Source
 from logit_spark.readers.text_columns import evidence_of, may_be_typed, suspects
+from logit_spark.spark.session import active_session, spark_session, time_zone, translate_spark_errors
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, SparkSession
     from pyspark.sql.types import DataType
 
 
@@ -48,7 +52,7 @@ class TypedTable(Table):
         self._examined = suspects(source, self._texts, request) if examined is None else list(examined)
         self._types = types_of(evidence_of(source, self._examined, request), request, source.name)
         self._parsers = self._types.parsers()
-        found = {path: self._conversion(path) for path in unsettled}
+        found = {path: self._conversion(path) for path in self._fields if self._may_change(path)}
         self._conversions = {path: conversion for path, conversion in found.items() if conversion}
         self.schema = pa.schema([converted_field(field, self._conversions) for field in source.schema])
 
@@ -58,24 +62,45 @@ class TypedTable(Table):
             return False
         return request.kinds is None or path in request.kinds or request.names(path[-1])
 
+    def _may_change(self, path: Path) -> bool:
+        """Most columns of a wide table are numbers, to which nothing is done."""
+        request = self._request
+        has_sentinels = request.options.null_values or request.like.null_values
+        return bool(has_sentinels) or kind_of(self._fields[path].type) not in NUMERIC
+
     def _may_be_retyped(self, path: Path) -> bool:
         """Text that the user's SQL treats as text stays so, but in a file, which has no types to go by."""
-        if not is_text(self._fields[path].type):
+        if kind_of(self._fields[path].type) != "text":
             return False
         is_expected = self._request.known.get(".".join(path), "text") != "text"
         return is_expected or self._source.is_text_file or path[-1].casefold() not in self._request.as_text
 
     def _conversion(self, path: Path) -> Conversion | None:
-        request, name, arrow_type = self._request, ".".join(path), self._fields[path].type
-        given = request.given_missing(name) or ()
-        if not is_text(arrow_type):
-            has_sentinels = given and may_hold_sentinels(arrow_type) and len(sentinels(given, arrow_type))
-            return Blank(given, arrow_type) if has_sentinels else None
+        request, name, field = self._request, ".".join(path), self._fields[path]
+        parse = None
         if (parser := self._parsers.get(name, TEXT)) != TEXT and not self._holds_codes(name):
-            return Parse(name, parser, request.missing(name))
-        if self._is_tidied(name):
-            return Tidy(request.missing(name), trims=True)
-        return Tidy(given, trims=False) if given else None
+            parse, field = Parse(name, parser, request.missing(name)), field.with_type(parser.type)
+        value: Expression
+        value = column = Column(path, ColumnType.of(field), is_raw=True)
+        arrow_type = field.type
+        if self._is_unsettled(path) and not parse:
+            value = cleaned(column, request, self._is_tidied(name))
+            arrow_type = pa.string() if column.kind == "text" else arrow_type
+        trained = request.like.types.get(path) if path in (request.kinds or ()) else None
+        if trained and changes_clock(column.type, trained):
+            value = on_trained_clock(value, self._with_zone(path, column.type, spark_session), trained)
+            arrow_type = pa.date32() if trained.kind == "date" else pa.timestamp("us", trained.zone and "UTC")
+        if value is column:
+            return Conversion(arrow_type, parse) if parse else None
+        return Conversion(arrow_type, parse, value)
+
+    def _with_zone(self, path: Path, found: ColumnType, session: Callable[[], SparkSession | None]) -> ColumnType:
+        """Instants that were not text, and that bring no zone of their own, are shown in the session's."""
+        field = self._fields[path]
+        has_own = ZONE in (field.metadata or {}) or self._source.is_text_file or kind_of(field.type) == "text"
+        if not found.zone or has_own or (spark := session()) is None:
+            return found
+        return replace(found, zone=time_zone(spark))
 
     def _holds_codes(self, name: str) -> bool:
         """Whether text that could be read as numbers was made text on purpose."""
@@ -90,33 +115,29 @@ class TypedTable(Table):
 
     def _is_tidied(self, name: str) -> bool:
         """Whether a column is tidied as a text file's are, because this table or the model's was such a file."""
-        request, source = self._request, self._source
-        if not request.like:
-            return source.is_text_file and name not in source.declared_text
-        # An untidy level came from the name of a folder, and is to be matched as it is.
-        return "styles" in request.like and request.known.get(name) == "text" and name not in request.levels
+        if self._request.like.names:
+            return self._request.tidies(name)
+        return self._source.is_text_file and name not in self._source.declared_text
 
     @property
     def note(self) -> str | None:  # type: ignore[override]
         """Also says which text was given a type, since codes held as text are easily taken for numbers."""
-        parsed = [each.name for each in self._conversions.values() if isinstance(each, Parse)]
+        parsed = [each.parse.name for each in self._conversions.values() if each.parse]
         shown = ", ".join(parsed[:8]) + ", ..." * (len(parsed) > 8)
         retyped = f"Text was read as numbers, dates or booleans in {shown}: name any codes in categorical."
         return " ".join(filter(None, [self._source.note, retyped if parsed else None])) or None
 
     @property
-    def reading(self) -> dict[str, Any]:
-        request = self._request
-        styles = sorted({*self._source.styles, *self._types.styles})
-        conventions = {
-            "label": request.label if request.label in self.schema.names else None,
-            # A model that has "styles", even none, also trims text and knows the usual missing values.
-            "styles": styles if self._source.is_text_file else None,
-            "text_styles": styles if styles and not self._source.is_text_file else None,
-            "null_values": request.null_values,
-        }
-        kinds = {"columns": self.schema.names, "types": [kind_of(field.type) for field in self.schema]}
-        return kinds | {key: value for key, value in conventions.items() if value is not None}
+    def saved_schema(self) -> Schema:
+        request, fields = self._request, fields_by_path(self.schema)
+        return Schema(
+            names=tuple(self.schema.names),
+            types={path: self._with_zone(path, ColumnType.of(each), active_session) for path, each in fields.items()},
+            label=request.label if request.label in self.schema.names else None,
+            is_text_file=self._source.is_text_file,
+            styles=tuple(sorted({*self._source.styles, *self._types.styles})),
+            null_values=request.options.null_values,
+        )
 
     @property
     def is_in_spark(self) -> bool:
@@ -160,13 +181,25 @@ class TypedTable(Table):
     def frame(self) -> DataFrame:
         return self._in_spark(self._source.frame, None)
 
-    def picked(self, where: str | None) -> DataFrame:
+    def picked(self, where: Expression | None) -> DataFrame:
         return self._in_spark(self._source.frame, where) if where else self.frame
 
-    def extended(self, add: Callable[[DataFrame], DataFrame], where: str | None = None) -> DataFrame:
+    def holds(self, where: Expression) -> np.ndarray:
+        from_spark = bool(opaque_in(where))
+        local = self._source.local(self.schema.names) if from_spark else self.local(top_columns([where]))
+        assert local is not None
+        if not from_spark:
+            return np.asarray(evaluate(where, local).fill_null(False))
+        position, positions = f"position_{uuid.uuid4().hex}", np.arange(len(local))
+        frame = MemoryTable(local.append_column(position, pa.array(positions))).frame
+        with translate_spark_errors():
+            return np.isin(positions, [row[0] for row in self._in_spark(frame, where).select(position).collect()])
+
+    def extended(self, add: Callable[[DataFrame], DataFrame], where: Expression | None = None) -> DataFrame:
+        frame = self._source.frame  # First, because it says what to install if there is no Spark.
+
         from pyspark.sql.functions import col
 
-        frame = self._source.frame
         changed = {path[0] for path in self._conversions} | set(self._with_nan(frame))
         if not changed:
             return add(self.picked(where))
@@ -182,17 +215,17 @@ class TypedTable(Table):
             field.name: field.dataType for field in named if re.search("double|float", field.dataType.simpleString())
         }
 
-    def _in_spark(self, frame: DataFrame, where: str | None) -> DataFrame:
-        """A column that `where` treats as text is parsed only after it has picked the rows."""
+    def _in_spark(self, frame: DataFrame, where: Expression | None) -> DataFrame:
+        """A column that opaque SQL in `where` treats as text is parsed only after it has picked the rows."""
         from pyspark.sql.functions import col
 
         if floats := self._with_nan(frame):
             frame = frame.withColumns({name: without_nan(col(quoted(name)), kind) for name, kind in floats.items()})
-        parsed = {path: each for path, each in self._conversions.items() if isinstance(each, Parse)}
-        texts = used_as_text(where) if where and parsed and not self._source.is_text_file else set()
-        late: dict[Path, Conversion] = {path: each for path, each in parsed.items() if path[-1].casefold() in texts}
+        opaque = opaque_in(where) if where and not self._source.is_text_file else []
+        texts = {name for sql in opaque for name in used_as_text(sql)}
+        late = {path: each for path, each in self._conversions.items() if each.parse and path[-1].casefold() in texts}
         frame = converted_frame(frame, {path: each for path, each in self._conversions.items() if path not in late})
-        return converted_frame(frame.where(bracketed(where)) if where else frame, late)
+        return converted_frame(frame.where(spark_sql(where)) if where else frame, late)
 
 
 def _check_null_values(request: Request, fields: Mapping[Path, pa.Field]) -> None:

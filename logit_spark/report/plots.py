@@ -16,10 +16,10 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from logit_spark.errors import OptionError
-from logit_spark.model.record import Record
+from logit_spark.evaluation.assessment import stored
+from logit_spark.evaluation.results import Evaluation
+from logit_spark.model.result import FitResult
 from logit_spark.report import sections
-from logit_spark.scoring.assessment import stored
-from logit_spark.scoring.results import Evaluation
 
 _BLUE, _AMBER, _GREY = "#1f5fa8", "#c2620a", "#8a93a0"
 _MOST_CLASSES = 10
@@ -59,30 +59,30 @@ class Plot(Figure):
 class Plots:
     """Each method returns a figure. Curves are of `evaluation`, or else the held-out or the training rows."""
 
-    def __init__(self, record: Record, evaluation: Evaluation | None = None) -> None:
-        self._record = record
-        self._evaluation = evaluation or stored(record, "validation") or stored(record, "training")
+    def __init__(self, fitted: FitResult, evaluation: Evaluation | None = None) -> None:
+        self._fitted = fitted
+        self._evaluation = evaluation or stored(fitted, "validation") or stored(fitted, "training")
 
     def pictures(self) -> dict[str, bytes]:
         """Every plot that applies to this model, as SVG."""
-        record, measured = self._record, bool(self._evaluation and self._evaluation.auc is not None)
+        fitted, measured = self._fitted, bool(self._evaluation and self._evaluation.auc is not None)
         applies = {
-            "odds_ratios": len(sections.strongest(record, 1, with_intercept=False)),
+            "odds_ratios": len(sections.strongest(fitted, 1, with_intercept=False)),
             "roc": measured,
             "precision_recall": measured,
-            "calibration": measured and record.has_probability,
+            "calibration": measured and fitted.family.has_probability,
             "lift": measured,
             "convergence": True,
-            "cv_curve": "cv_curve" in record.tables,
+            "cv_curve": "cv_curve" in fitted.tables,
         }
         return {name: getattr(self, name)().svg() for name, wanted in applies.items() if wanted}
 
     def odds_ratios(self, top: int = 25) -> Plot:
         """The strongest terms, with 95% intervals. A hinge model has no odds, and shows its coefficients."""
-        table = sections.strongest(self._record, top, with_intercept=False).sort_values("estimate")
+        table = sections.strongest(self._fitted, top, with_intercept=False).sort_values("estimate")
         notes = [f" ({note})" if note not in ("", "penalized") else "" for note in table["note"]]
         names = [sections.shortened(name, 36) for name in sections.texts(table).index]
-        is_odds, places = self._record.has_probability, np.arange(len(table))
+        is_odds, places = self._fitted.family.has_probability, np.arange(len(table))
         title = "Odds ratios" if is_odds else "Coefficients"
         title += ", with 95% intervals" * bool(table["ci_low"].notna().any())
         labels = [name + note for name, note in zip(names, notes, strict=True)]
@@ -131,15 +131,15 @@ class Plots:
 
     def convergence(self) -> Plot:
         with _axes("Convergence", "iteration", "objective", left=0.9) as axes:
-            axes.plot(self._record.convergence.history, marker="o", markersize=3)
+            axes.plot(self._fitted.convergence.history, marker="o", markersize=3)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
             axes.yaxis.set_major_formatter("{x:.5g}")
         return _plot(axes)
 
     def cv_curve(self) -> Plot:
-        if "cv_curve" not in self._record.tables:
+        if "cv_curve" not in self._fitted.tables:
             raise OptionError("This model was not cross-validated: give reg_param a list, or auto.")
-        table = pd.DataFrame(self._record.tables["cv_curve"]).astype(float).sort_values("reg_param")
+        table = pd.DataFrame(self._fitted.tables["cv_curve"]).astype(float).sort_values("reg_param")
         # A penalty of zero is drawn a decade below the least of the others.
         least = table["reg_param"][table["reg_param"] > 0].min()
         table["x"] = np.log10(table["reg_param"].clip(lower=least / 10 if least > 0 else 1))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logit_spark.model.record import Note, Record
-from logit_spark.scoring.results import Evaluation, listed
-from logit_spark.stats.drift import Watched
+from logit_spark.evaluation.drift import Watched
+from logit_spark.evaluation.results import Evaluation, listed
+from logit_spark.model.result import FitResult, Note
 
 _METRICS = {
     "auc": "AUC",
@@ -32,7 +32,6 @@ _STATISTICS = {
     "cov_type": "Standard errors",
     "clusters": "Clusters",
 }
-_MODELS = {"logistic": "Logistic regression", "hinge": "Hinge-loss SVM", "squared_hinge": "Squared-hinge SVM"}
 _PLACES = {"driver": "on the driver", "staged": "staged on executors", "streamed": "streamed from the source"}
 _LONGEST_NAME = 60
 
@@ -45,52 +44,51 @@ class Excerpt:
     remark: str = ""
 
 
-def title(record: Record) -> str:
-    kind = "Multinomial logistic regression" if record.is_multinomial else _MODELS[record.options["loss"]]
-    firth = ", with Firth's correction" if record.options.get("firth") else ""
-    return f"{kind} of {record.label.input.name}{firth}"
+def title(fitted: FitResult) -> str:
+    firth = ", with Firth's correction" if fitted.options.get("firth") else ""
+    return f"{fitted.family.title} of {fitted.label.input.name}{firth}"
 
 
-def verdict(record: Record) -> str:
-    fit = record.convergence
+def verdict(fitted: FitResult) -> str:
+    fit = fitted.convergence
     passes = f", {count(fit.passes, 'Spark pass', 'Spark passes')}" if fit.passes else ""
     effort = f"{count(fit.iterations, 'iteration')} ({_PLACES.get(fit.mode, fit.mode)}{passes})"
     return f"Converged in {effort}." if fit.converged else f"DID NOT CONVERGE in {effort}: {fit.reason}"
 
 
-def classes(record: Record) -> str:
+def classes(fitted: FitResult) -> str:
     sized = [
         f"{value!r} ({count(rows, 'row')})"
-        for value, rows in zip(record.classes, record.account.class_rows, strict=True)
+        for value, rows in zip(fitted.classes, fitted.account.class_rows, strict=True)
     ]
-    if record.is_multinomial:
+    if fitted.family.has_margin_per_class:
         return f"Classes: {listed(sized, 10)}."
     return f"Positive class: {sized[1]}, against {sized[0]}."
 
 
-def strengths(record: Record) -> np.ndarray:
+def strengths(fitted: FitResult) -> np.ndarray:
     """How much each row of `record.coefficients` matters: its |z|, or else its effect over a typical range."""
-    outputs, columns = np.nonzero(record.notes != Note.HIDDEN)
-    sizes = np.abs(record.estimates[outputs, columns]) * _spreads(record)[columns]
-    z = np.abs(record.coefficients["z"].to_numpy())
+    outputs, columns = np.nonzero(fitted.notes != Note.HIDDEN)
+    sizes = np.abs(fitted.estimates[outputs, columns]) * _spreads(fitted)[columns]
+    z = np.abs(fitted.coefficients["z"].to_numpy())
     # Terms with no z rank among the others by the z that such an effect usually has in this model.
     usable = np.isfinite(z) & (sizes > 0) & (columns > 0)
     return np.where(np.isfinite(z), z, sizes * (np.median(z[usable] / sizes[usable]) if usable.any() else 1))
 
 
-def strongest(record: Record, most: int, *, with_intercept: bool = True) -> pd.DataFrame:
+def strongest(fitted: FitResult, most: int, *, with_intercept: bool = True) -> pd.DataFrame:
     """At most so many coefficients, in the model's order."""
-    table = record.coefficients
-    is_intercept = np.nonzero(record.notes != Note.HIDDEN)[1] == 0
-    order = np.argsort(-np.where(is_intercept, np.inf, strengths(record)), kind="stable")
+    table = fitted.coefficients
+    is_intercept = np.nonzero(fitted.notes != Note.HIDDEN)[1] == 0
+    order = np.argsort(-np.where(is_intercept, np.inf, strengths(fitted)), kind="stable")
     if not with_intercept or is_intercept.sum() > most // 2:
         order = order[~is_intercept[order]]
     return table.iloc[np.sort(order[:most])]
 
 
-def coefficients(record: Record, most: int) -> Excerpt:
-    total = len(record.coefficients)
-    table = record.coefficients if total <= most else strongest(record, most)
+def coefficients(fitted: FitResult, most: int) -> Excerpt:
+    total = len(fitted.coefficients)
+    table = fitted.coefficients if total <= most else strongest(fitted, most)
     remark = (
         f"The {len(table):,} strongest of {total:,} coefficients; model.coefficients and coefficients.csv have all."
     )
@@ -102,8 +100,8 @@ def excerpt(table: pd.DataFrame, most: int) -> Excerpt:
     return Excerpt(texts(table.head(most)), f"The first {most:,} of {len(table):,} rows." * (len(table) > most))
 
 
-def wald_tests(record: Record, most: int) -> Excerpt | None:
-    table = pd.DataFrame(record.tables.get("wald_tests", {}))
+def wald_tests(fitted: FitResult, most: int) -> Excerpt | None:
+    table = pd.DataFrame(fitted.tables.get("wald_tests", {}))
     return excerpt(table.set_index("column"), most) if len(table) else None
 
 
@@ -118,8 +116,8 @@ def metrics(evaluations: dict[str, Evaluation]) -> Excerpt | None:
     return Excerpt(pd.DataFrame(columns).fillna("")) if columns else None
 
 
-def statistics(record: Record) -> dict[str, str]:
-    given = {key: record.statistics.get(key) for key in _STATISTICS}
+def statistics(fitted: FitResult) -> dict[str, str]:
+    given = {key: fitted.statistics.get(key) for key in _STATISTICS}
     if not given["reg_param"]:
         given["reg_param"] = given["elastic_net_param"] = None
     return {
@@ -129,8 +127,8 @@ def statistics(record: Record) -> dict[str, str]:
     }
 
 
-def account(record: Record, most: int) -> dict[str, str]:
-    told = record.account
+def account(fitted: FitResult, most: int) -> dict[str, str]:
+    told = fitted.account
     rows = [f"{told.rows_read:,} read", f"{told.rows_used:,} used"]
     rows += [f"{told.rows_held_out:,} held out"] * bool(told.rows_held_out)
     rows += _left_out(told.rows_left_out)
@@ -183,13 +181,13 @@ def _p_value(value: float | None) -> str:
     return "" if value is None or np.isnan(value) else "<2e-16" if value < 2e-16 else f"{value:.3g}"
 
 
-def _spreads(record: Record) -> np.ndarray:
+def _spreads(fitted: FitResult) -> np.ndarray:
     """About the standard deviation of each column of the design. Where it is not known, that of an indicator."""
-    means = np.abs(record.means)
+    means = np.abs(fitted.means)
     spreads = np.where(means < 1, np.sqrt(means * np.abs(1 - means)), 1.0)
-    if baseline := record.assessment.get("baseline"):
+    if baseline := fitted.assessment.get("baseline"):
         for column, edges in zip(
-            Watched(record.design, baseline["entries"]).number_columns, baseline["numbers"]["edges"], strict=True
+            Watched(fitted.design, baseline["entries"]).number_columns, baseline["numbers"]["edges"], strict=True
         ):
             # The first and last deciles of a normal variable are 2.56 deviations apart.
             if column and len(set(edges)) > 4:

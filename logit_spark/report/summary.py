@@ -2,37 +2,37 @@
 
 import textwrap
 
-from logit_spark.model.record import Record
+from logit_spark.evaluation.assessment import stored
+from logit_spark.evaluation.results import Evaluation
+from logit_spark.model.result import FitResult
 from logit_spark.report import sections
 from logit_spark.report.sections import Excerpt
-from logit_spark.scoring.assessment import stored
-from logit_spark.scoring.results import Evaluation
 
 _MOST_TERMS, _MOST_NAMES, _WIDTH = 60, 12, 116
 
 
-def summary_text(record: Record) -> str:
-    findings = [_wrapped(finding.message, "  ! ") for finding in record.findings]
+def summary_text(fitted: FitResult) -> str:
+    findings = [_wrapped(finding.message, "  ! ") for finding in fitted.findings]
     parts = [
-        "\n".join([sections.title(record), sections.verdict(record), sections.classes(record)]),
+        "\n".join([sections.title(fitted), sections.verdict(fitted), sections.classes(fitted)]),
         findings and "\n".join(["Needs attention", *findings]),
-        _table("Coefficients", sections.coefficients(record, _MOST_TERMS)),
-        _table("Joint Wald tests", sections.wald_tests(record, _MOST_NAMES)),
-        _pairs("Fit", sections.statistics(record)),
-        _table("Metrics", sections.metrics(stored_evaluations(record))),
-        _pairs("Data", sections.account(record, _MOST_NAMES)),
+        _table("Coefficients", sections.coefficients(fitted, _MOST_TERMS)),
+        _table("Joint Wald tests", sections.wald_tests(fitted, _MOST_NAMES)),
+        _pairs("Fit", sections.statistics(fitted)),
+        _table("Metrics", sections.metrics(stored_evaluations(fitted))),
+        _pairs("Data", sections.account(fitted, _MOST_NAMES)),
     ]
     return "\n\n".join(part for part in parts if part)
 
 
-def summary_html(record: Record) -> str:
+def summary_html(fitted: FitResult) -> str:
     from logit_spark.report.page import render
 
-    return render("summary.html", record, stored_evaluations(record), most_terms=_MOST_TERMS, most=_MOST_NAMES)
+    return render("summary.html", fitted, stored_evaluations(fitted), most_terms=_MOST_TERMS, most=_MOST_NAMES)
 
 
-def stored_evaluations(record: Record) -> dict[str, Evaluation]:
-    return {which: each for which in ("training", "validation") if (each := stored(record, which))}
+def stored_evaluations(fitted: FitResult) -> dict[str, Evaluation]:
+    return {which: each for which in ("training", "validation") if (each := stored(fitted, which))}
 
 
 def _table(heading: str, excerpt: Excerpt | None) -> str:

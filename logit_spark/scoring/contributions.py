@@ -11,6 +11,8 @@ from logit_spark.scoring.scorer import Columns, Scorer
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
+    """Finds each row's `top` reasons. `means` are those of the design's columns in training."""
+
     scorer: Scorer
     means: np.ndarray
     top: int | None
@@ -19,10 +21,10 @@ class Explainer:
     def _columns(self) -> dict[str, tuple[Scorer, np.ndarray]]:
         """Each column's share of the model, and its mean effect on each output."""
         spans = defaultdict(list)
-        for group, span in self.scorer.design.spans:
-            spans[group.name].append((group, self.scorer.estimates[:, span] @ self.means[span]))
+        for term, span in self.scorer.design.spans:
+            spans[term.name].append((term, self.scorer.estimates[:, span] @ self.means[span]))
         return {
-            name: (self.scorer.part(group for group, _ in own), np.sum([effect for _, effect in own], axis=0))
+            name: (self.scorer.part(term for term, _ in own), np.sum([effect for _, effect in own], axis=0))
             for name, own in spans.items()
         }
 

@@ -6,19 +6,19 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from logit_spark.engine.session import plain_errors
-from logit_spark.engine.sql import quoted
 from logit_spark.engine.table import Table
 from logit_spark.errors import OptionError
-from logit_spark.model.record import Record
+from logit_spark.expressions.to_spark import quoted
+from logit_spark.model.result import FitResult
 from logit_spark.options import ReadOptions
 from logit_spark.scoring.contributions import Explainer
+from logit_spark.scoring.in_memory import as_table, is_in_memory, with_columns
 from logit_spark.scoring.running import as_column, on_driver
 from logit_spark.scoring.scorer import Scorer
-from logit_spark.scoring.tables import open_for_scoring, source_types, with_pandas_columns
+from logit_spark.scoring.tables import open_for_scoring
 from logit_spark.scoring.transform import pandas_classes, spark_pick, spark_types
+from logit_spark.spark.session import translate_spark_errors
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -27,21 +27,21 @@ if TYPE_CHECKING:
 _CLASS_PLACE = 0
 
 
-def explain(record: Record, data: Any, read_options: ReadOptions, top: int | None = 3, prefix: str = "") -> Any:
+def explain(fitted: FitResult, data: Any, read_options: ReadOptions, top: int | None = 3, prefix: str = "") -> Any:
     """Add base, then reason_1, contribution_1 and so on, the largest contribution of either sign first."""
     if top is not None and not (isinstance(top, Integral) and top >= 1):
         raise OptionError(f"top must be a whole number, at least 1, or None for every column; it is {top!r}.")
-    explainer = Explainer(Scorer.of(record), record.means, top)
+    explainer = Explainer(Scorer.of(fitted), fitted.means, top)
     ranked = [f"{role}_{rank + 1}" for rank in range(explainer.shown) for role in ("reason", "contribution")]
     # Each new column's place in the explainer's result.
     places = {prefix + role: place for place, role in enumerate(["explained_class", "base", *ranked])}
-    if not record.is_multinomial:
+    if not fitted.family.has_margin_per_class:
         del places[prefix + "explained_class"]
-    table = open_for_scoring(record, data, read_options, places)
-    if isinstance(data, pd.DataFrame):
-        return with_pandas_columns(data, _pandas_columns(record, explainer, table, len(data), places))
-    with plain_errors():
-        return _spark_frame(record, explainer, table, places)
+    table = open_for_scoring(fitted, data, read_options, places)
+    if is_in_memory(data):
+        return with_columns(data, _columns_in_memory(fitted, explainer, table, len(as_table(data)), places))
+    with translate_spark_errors():
+        return _spark_frame(fitted, explainer, table, places)
 
 
 def _is_figure(place: int) -> bool:
@@ -49,8 +49,9 @@ def _is_figure(place: int) -> bool:
     return place % 2 == 1
 
 
-def _pandas_columns(record: Record, explainer: Explainer, table: Table, count: int, places: dict[str, int]) -> dict:
-    source_types(table, explainer.scorer.inputs)
+def _columns_in_memory(
+    fitted: FitResult, explainer: Explainer, table: Table, count: int, places: dict[str, int]
+) -> dict:
     result = on_driver(explainer, explainer.scorer.inputs, table, count, 2 + 2 * explainer.shown)
     reasons = np.array([*explainer.reasons, None], object)
 
@@ -58,12 +59,12 @@ def _pandas_columns(record: Record, explainer: Explainer, table: Table, count: i
         if _is_figure(place):
             return result[:, place]
         numbers = np.nan_to_num(result[:, place], nan=-1).astype(np.intp)
-        return pandas_classes(record, numbers) if place == _CLASS_PLACE else reasons[numbers]
+        return pandas_classes(fitted, numbers) if place == _CLASS_PLACE else reasons[numbers]
 
     return {name: column(place) for name, place in places.items()}
 
 
-def _spark_frame(record: Record, explainer: Explainer, table: Table, places: dict[str, int]) -> DataFrame:
+def _spark_frame(fitted: FitResult, explainer: Explainer, table: Table, places: dict[str, int]) -> DataFrame:
     from pyspark.sql.functions import col, get
 
     result = as_column(explainer, spark_types(table, explainer.scorer.inputs), is_array=True)
@@ -74,7 +75,7 @@ def _spark_frame(record: Record, explainer: Explainer, table: Table, places: dic
         value = get(col(quoted(holder)), place)
         if _is_figure(place):
             return value
-        return spark_pick(record.classes if place == _CLASS_PLACE else explainer.reasons, value)
+        return spark_pick(fitted.classes if place == _CLASS_PLACE else explainer.reasons, value)
 
     columns = {name: column(place) for name, place in places.items()}
     return table.extended(lambda frame: frame.select("*", result.alias(holder)).withColumns(columns))

@@ -10,15 +10,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from logit_spark.engine import wire
-from logit_spark.engine.session import plain_errors
-from logit_spark.engine.shipping import on_workers
-from logit_spark.engine.sql import source_sql
+from logit_spark.column_type import is_vector
+from logit_spark.data.inputs import Input, Source
 from logit_spark.engine.table import Batches, Table
 from logit_spark.engine.transfer import select_inputs, vector_fields, vector_of
-from logit_spark.features.arrow import Source, column_at
-from logit_spark.features.columns import Input, is_vector
+from logit_spark.expressions.to_arrow import evaluate
+from logit_spark.expressions.to_spark import spark_sql
+from logit_spark.expressions.tree import opaque_in, top_columns
 from logit_spark.scoring.scorer import Columns
+from logit_spark.spark import serialization
+from logit_spark.spark.bootstrap import on_workers
+from logit_spark.spark.session import translate_spark_errors
 
 if TYPE_CHECKING:
     from pyspark.sql import Column
@@ -32,15 +34,16 @@ _DRIVER_BLOCK_ROWS = 1 << 15
 
 
 def on_driver(function: RowFunction, inputs: Sequence[Input], table: Table, count: int, width: int) -> np.ndarray:
-    """Shaped (count, width). Only an input that is a SQL expression needs Spark."""
+    """Shaped (count, width). Only opaque SQL needs Spark."""
     if not count:
         return np.empty((0, width))
-    stored = [each for each in inputs if each.path]
-    local = table.local(list(dict.fromkeys(each.path[0] for each in stored)))
+    in_spark = [each for each in inputs if opaque_in(each.expression)]
+    in_arrow = [each for each in inputs if each not in in_spark]
+    local = table.local(top_columns(each.expression for each in in_arrow))
     assert local is not None
-    columns: dict[Source, Any] = {each.source: column_at(local, each.path) for each in stored}
-    if computed := [each for each in inputs if not each.path]:
-        columns |= _computed(table, computed)
+    columns = {each.source: evaluate(each.expression, local) for each in in_arrow}
+    if in_spark:
+        columns |= _computed(table, in_spark)
     results = []
     for start in range(0, count, _DRIVER_BLOCK_ROWS):
         size = min(_DRIVER_BLOCK_ROWS, count - start)
@@ -49,14 +52,14 @@ def on_driver(function: RowFunction, inputs: Sequence[Input], table: Table, coun
 
 
 def _computed(table: Table, inputs: Sequence[Input]) -> dict[Source, pa.ChunkedArray]:
-    with plain_errors():
+    with translate_spark_errors():
         parcels = select_inputs(table, inputs).mapInArrow(on_workers(_packed), "parcel binary").collect()
-    chunks = zip(*(wire.loads(row.parcel) for row in parcels), strict=True)
+    chunks = zip(*(serialization.loads(row.parcel) for row in parcels), strict=True)
     return {each.source: pa.chunked_array(arrays) for each, arrays in zip(inputs, chunks, strict=True)}
 
 
 def _packed(batches: Batches) -> Batches:
-    return (pa.RecordBatch.from_pydict({"parcel": [wire.dumps(batch.columns)]}) for batch in batches)
+    return (pa.RecordBatch.from_pydict({"parcel": [serialization.dumps(batch.columns)]}) for batch in batches)
 
 
 def as_column(function: RowFunction, types: Types, is_array: bool) -> Column:
@@ -65,7 +68,7 @@ def as_column(function: RowFunction, types: Types, is_array: bool) -> Column:
 
     sources = {each.source: (each, arrow_type) for each, arrow_type in types.items()}
     arguments = [column for each, arrow_type in sources.values() for column in _arguments(each, arrow_type)]
-    layout = wire.dumps([(source, _transport(arrow_type)) for source, (_, arrow_type) in sources.items()])
+    layout = serialization.dumps([(source, _transport(arrow_type)) for source, (_, arrow_type) in sources.items()])
     run = on_workers(partial(_run_batches, function, layout, is_array))
     # Arrow UDFs, from Spark 4.1, spare the conversion to pandas and back.
     has_arrow = hasattr(functions, "arrow_udf")
@@ -82,7 +85,7 @@ def _row_barrier(inputs: Sequence[Input]) -> Column:
     """
     from pyspark.sql.functions import expr
 
-    return expr(f"nullif({source_sql(inputs[0]) if inputs else 0} IS NULL, true)")
+    return expr(f"nullif({spark_sql(inputs[0].expression) if inputs else 0} IS NULL, true)")
 
 
 def _transport(arrow_type: pa.DataType) -> str:
@@ -97,7 +100,7 @@ def _transport(arrow_type: pa.DataType) -> str:
 def _arguments(each: Input, arrow_type: pa.DataType) -> list[Column]:
     from pyspark.sql.functions import expr
 
-    sql = source_sql(each)
+    sql = spark_sql(each.expression)
     match _transport(arrow_type):
         case "fields":
             return vector_fields(expr(sql))
@@ -109,7 +112,7 @@ def _arguments(each: Input, arrow_type: pa.DataType) -> list[Column]:
 
 
 def _run_batches(function: RowFunction, layout: bytes, is_array: bool, batches: Iterator[Any]) -> Iterator[Any]:
-    sources = wire.loads(layout)
+    sources = serialization.loads(layout)
     for batch in batches:
         given = batch if isinstance(batch, tuple) else (batch,)
         is_pandas, count = isinstance(given[0], pd.Series), len(given[0])

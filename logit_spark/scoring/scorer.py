@@ -1,4 +1,4 @@
-"""The arithmetic of scoring, on Arrow columns. The driver and the executors run the same code."""
+"""The arithmetic of scoring: on Arrow columns, on the driver and executors alike, and as an expression."""
 
 from __future__ import annotations
 
@@ -9,48 +9,54 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from logit_spark.errors import DataError
-from logit_spark.features.arrow import Column, Source, read_numbers, read_rows, refuse_infinity
-from logit_spark.features.columns import Input
-from logit_spark.features.design import Design, Group
-from logit_spark.features.factors import Category
-from logit_spark.features.rows import MISSING_HASH, Rows
+from logit_spark.data.arrow import read_numbers, read_rows, refuse_infinity
+from logit_spark.data.inputs import Input, Source
+from logit_spark.data.missing import MissingRule
+from logit_spark.data.rows import Rows
+from logit_spark.expressions.to_arrow import Array
+from logit_spark.expressions.tree import Coefficient, Expression, call
+from logit_spark.terms.design import Design
+from logit_spark.terms.term import Term
 
 if TYPE_CHECKING:
-    from logit_spark.model.record import Record
+    from logit_spark.model.result import FitResult
 
-Columns = Mapping[Source, Column]
-
-
-def missing_message(each: Input) -> str:
-    return f"Column {each.column!r} has a missing value, which the model does not accept. Fill it, or drop its rows."
+Columns = Mapping[Source, Array]
 
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """What scoring needs of a model. Its methods give one row of doubles for each row of the table."""
+    """What scoring needs of a model. The methods that take `Columns` give a row of doubles for each row."""
 
     design: Design
     estimates: np.ndarray
     offset: Input | None
-    missing: str
+    missing: MissingRule
 
     @staticmethod
-    def of(record: Record) -> Scorer:
-        return Scorer(record.design, record.estimates, record.offset, record.options["missing"])
+    def of(fitted: FitResult) -> Scorer:
+        """The scorer of a whole model."""
+        return Scorer(fitted.design, fitted.estimates, fitted.offset, MissingRule(fitted.options["missing"]))
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
+        """All that it reads."""
         return (*self.design.inputs, *filter(None, [self.offset]))
 
-    def part(self, groups: Iterable[Group]) -> Scorer:
-        """Some groups' share of the margin, with no intercept and no offset."""
-        wanted = set(map(id, groups))
-        spans = [(group, span) for group, span in self.design.spans if id(group) in wanted]
+    def part(self, terms: Iterable[Term]) -> Scorer:
+        """Some terms' share of the margin, with no intercept and no offset."""
+        spans = self._spans(terms)
         estimates = np.hstack([np.zeros((len(self.estimates), 1)), *(self.estimates[:, span] for _, span in spans)])
-        return Scorer(Design(tuple(group for group, _ in spans)), estimates, None, self.missing)
+        return Scorer(Design(tuple(term for term, _ in spans)), estimates, None, self.missing)
+
+    def expression(self, terms: Iterable[Term]) -> Expression:
+        """The sum of the intercept, these terms and the offset."""
+        shares = [term.expression(self.estimates[:, span].T, self.missing) for term, span in self._spans(terms)]
+        offset = [self.missing.number(self.offset, stand_in=None)] if self.offset else []
+        return call("sum", Coefficient(self.estimates[:, 0]), *shares, *offset)
 
     def read(self, columns: Columns, count: int) -> Rows:
+        """The inputs of `count` rows."""
         rows = read_rows(columns, self.design.inputs, count)
         if self.offset:
             rows.offset = read_numbers(columns[self.offset.source], self.offset.column)
@@ -58,13 +64,8 @@ class Scorer:
         return rows
 
     def unscored(self, rows: Rows) -> np.ndarray:
-        """The rows that `missing=drop` leaves with no score. An offset has no stand-in under any rule."""
-        masks = {} if self.missing == "indicator" else rows.missing()
-        if self.offset and rows.offset is not None and np.isnan(rows.offset).any():
-            masks[self.offset.name] = np.isnan(rows.offset)
-        if masks and self.missing != "drop":
-            raise DataError(missing_message(next(each for each in self.inputs if each.name in masks)))
-        return np.any([np.zeros(len(rows), bool), *masks.values()], axis=0)
+        """The rows that the rule for missing values leaves with no score."""
+        return self.missing.dropped(rows, self.design.inputs, self.offset)
 
     def products(self, rows: Rows) -> np.ndarray:
         """The margins less the offset, shaped (outputs, rows)."""
@@ -76,20 +77,30 @@ class Scorer:
 
     def margins(self, columns: Columns, count: int) -> np.ndarray:
         """A margin for each output; NaN in a row with no score."""
+        return self._final_margins(self.read(columns, count))
+
+    def margins_and_new_levels(self, columns: Columns, count: int) -> np.ndarray:
+        """The `margins`, and then whether the row has a level that training did not see."""
         rows = self.read(columns, count)
+        return np.column_stack([self._final_margins(rows), self._has_new_level(rows)])
+
+    def missing_and_new_levels(self, columns: Columns, count: int) -> np.ndarray:
+        """Whether the row has a missing value, and whether it has a level that training did not see."""
+        rows = self.read(columns, count)
+        has_missing = MissingRule("drop").dropped(rows, self.design.inputs, self.offset)
+        return np.column_stack([has_missing, self._has_new_level(rows)]).astype(np.float64)
+
+    def _spans(self, terms: Iterable[Term]) -> list[tuple[Term, slice]]:
+        wanted = set(map(id, terms))
+        return [(term, span) for term, span in self.design.spans if id(term) in wanted]
+
+    def _final_margins(self, rows: Rows) -> np.ndarray:
         margins = self.margins_of(rows)
         margins[:, self.unscored(rows)] = np.nan
         return margins.T
 
-    def oddities(self, columns: Columns, count: int) -> np.ndarray:
-        """Two flags: whether the row has a missing value, and whether it has a level that training did not see."""
-        rows, flags = self.read(columns, count), np.zeros((2, count), bool)
-        for mask in rows.missing().values():
-            flags[0] |= mask
-        if rows.offset is not None:
-            flags[0] |= np.isnan(rows.offset)
-        factors = {factor.name: factor for g in self.design.groups for factor in g.factors if type(factor) is Category}
-        for factor in factors.values():
-            levels = rows.categories[factor.input.name]
-            flags[1] |= (factor.codes(rows) == len(factor.levels)) & (levels.hashes != MISSING_HASH)[levels.codes]
-        return flags.T.astype(np.float64)
+    def _has_new_level(self, rows: Rows) -> np.ndarray:
+        found = np.zeros(len(rows), bool)
+        for category in self.design.categories.values():
+            found |= category.is_new(rows)
+        return found

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from logit_spark.engine.session import is_connect, spark_is_given, spark_session
 from logit_spark.errors import LogitSparkError, OptionError
+from logit_spark.spark.session import is_connect, spark_is_given, spark_session
 from logit_spark.storage import objects
 from logit_spark.storage.disk import DiskStore, MountStore
 from logit_spark.storage.hadoop import HadoopStore

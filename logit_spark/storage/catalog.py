@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
-from logit_spark.engine.session import active_session, spark_is_given, spark_session
+from logit_spark.spark.session import active_session, spark_is_given, spark_session
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

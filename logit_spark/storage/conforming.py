@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from logit_spark.engine.sql import column_sql, quoted
 from logit_spark.errors import OptionError, OutputError, suggestion
+from logit_spark.expressions.to_spark import column_sql, quoted
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame

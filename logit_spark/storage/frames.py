@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from logit_spark.engine.session import plain_errors
 from logit_spark.errors import OptionError, OutputError, suggestion
+from logit_spark.spark.session import translate_spark_errors
 from logit_spark.storage.access import for_rows
 from logit_spark.storage.conforming import Layout, check_partitions, conformed, named, own_name
 from logit_spark.storage.formats import FORMATS, columns_of, flattened
@@ -46,7 +46,7 @@ class FolderWriter:
 
     def prepared(self, frame: DataFrame) -> DataFrame:
         """The rows as they will be written."""
-        with as_output_errors(self._place), plain_errors():
+        with as_output_errors(self._place), translate_spark_errors():
             self._refuse_own_files(frame)
             check_partitions(frame, self.partition_by)
             frame = flattened(frame) if self._format == "csv" else frame
@@ -64,7 +64,7 @@ class FolderWriter:
     def write(self, frame: DataFrame) -> None:
         """Write prepared rows. A failure leaves the earlier ones."""
         store, place, overwrite = self._store, self._place, self._mode == "overwrite"
-        with as_output_errors(place), plain_errors():
+        with as_output_errors(place), translate_spark_errors():
             if not isinstance(store, WritableStore):
                 self._write_on_server(frame)
                 return

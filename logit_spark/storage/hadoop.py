@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from logit_spark.engine.session import spark_session
+from logit_spark.spark.private import jvm_of
+from logit_spark.spark.session import spark_session
 from logit_spark.storage.paths import parent
 from logit_spark.storage.store import Entry, Kind, WritableStore, without_group
 
@@ -33,13 +34,14 @@ class HadoopStore(WritableStore):
 
     def __init__(self, path: str) -> None:
         context: Any = spark_session().sparkContext
-        self._hadoop = context._jvm.org.apache.hadoop
+        jvm = jvm_of(context)
+        self._hadoop = jvm.classes.org.apache.hadoop
         # Looked up once, since each dot is a call into the JVM.
-        self._gateway, self._path = context._gateway, self._hadoop.fs.Path
+        self._gateway, self._path = jvm.gateway, self._hadoop.fs.Path
         self._permission, self._rename_option = self._hadoop.fs.permission.FsPermission, self._hadoop.fs.Options.Rename
-        self._streams = context._jvm.org.apache.commons.io.IOUtils
+        self._streams = jvm.classes.org.apache.commons.io.IOUtils
         with _as_os_errors():
-            self._system = self._path(path).getFileSystem(context._jsc.hadoopConfiguration())
+            self._system = self._path(path).getFileSystem(jvm.hadoop_configuration)
         self._scheme = self._system.getUri().getScheme()
         self.has_folders = self._scheme in _WITH_FOLDERS
 

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from logit_spark.engine.session import is_connect, spark_is_given, spark_session
+from logit_spark.spark.session import is_connect, spark_is_given, spark_session
 from logit_spark.storage.disk import DiskStore, MountStore
 from logit_spark.storage.hadoop import HadoopStore
 from logit_spark.storage.paths import disk_path, is_uri

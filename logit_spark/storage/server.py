@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from logit_spark.engine.session import plain_errors, spark_session
 from logit_spark.errors import DataError
+from logit_spark.spark.session import spark_session, translate_spark_errors
 from logit_spark.storage.paths import ancestors, escaped, uri_path, without_origin
 from logit_spark.storage.store import Entry, Kind, Store
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def _binary_files(*patterns: str) -> DataFrame | None:
     """The files at or below some globs' matches, or None if one has none."""
     try:
-        with plain_errors():
+        with translate_spark_errors():
             frame = spark_session().read.format("binaryFile").option("recursiveFileLookup", True).load(list(patterns))
             frame.schema  # noqa: B018 (Spark Connect looks for the files only now.)
     except DataError as error:
@@ -105,7 +105,7 @@ class ServerStore(Store):
     def write_part(self, folder: str, data: bytes) -> None:
         """Write a new folder of one file, which holds these bytes and a line break. It appears whole."""
         row = spark_session().createDataFrame([(data,)], "data binary")
-        with plain_errors():
+        with translate_spark_errors():
             row.selectExpr("string(data)").repartition(1).write.option("compression", "none").text(folder)
 
     def _entries(self, *patterns: str) -> list[Entry]:

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from logit_spark.engine.session import plain_errors, setting, spark_session
 from logit_spark.errors import OutputError
+from logit_spark.spark.session import setting, spark_session, translate_spark_errors
 from logit_spark.storage.access import for_rows
 from logit_spark.storage.catalog import described
 from logit_spark.storage.conforming import Layout, check_partitions, conformed, named, own_name
@@ -30,7 +30,7 @@ class TableWriter:
     def __init__(self, name: str, layout: Layout, inputs: Iterable[Any] = ()) -> None:
         self._spark, self._name, self._mode = spark_session(), name, layout.mode
         self._place = f"The table {name}"
-        with plain_errors():
+        with translate_spark_errors():
             self._exists = self._spark.catalog.tableExists(name)
             self.partition_by = list(layout.partition_by)
             if not self._exists:
@@ -48,7 +48,7 @@ class TableWriter:
 
     def prepared(self, frame: DataFrame) -> DataFrame:
         """The rows as they will be written."""
-        with plain_errors():
+        with translate_spark_errors():
             if not self._exists:
                 check_partitions(frame, self.partition_by)
                 return frame
@@ -63,7 +63,7 @@ class TableWriter:
 
     def write(self, frame: DataFrame) -> None:
         """Write prepared rows. A failure to compute them leaves the earlier ones."""
-        with as_output_errors(self._place), plain_errors():
+        with as_output_errors(self._place), translate_spark_errors():
             if not self._exists:
                 self._create(frame)
             elif self._provider in _TRANSACTIONAL:

@@ -13,9 +13,10 @@ from standalone import Driver
 
 import logit_spark
 from logit_spark.engine import tree
-from logit_spark.engine.files import Staging, StagingWriter
-from logit_spark.engine.session import is_connect
+from logit_spark.engine.envelope import Envelope
+from logit_spark.engine.staging import Staging, StagingWriter
 from logit_spark.errors import DataChangedError, OptionError
+from logit_spark.spark.session import is_connect
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def test_a_pass_goes_on_while_some_tasks_find_their_files(frame, staged, monkeyp
         """As on a cluster that runs the other tasks on the wrong executor."""
         if not outstanding:
             return total(pieces, *layout)
-        return total(pieces.where(f"slot = {outstanding.pop()}"), *layout) | {"away": outstanding.copy()}
+        return total(pieces.where(f"slot = {outstanding.pop()}"), *layout).merge(Envelope(away=outstanding.copy()))
 
     with watching({2: lambda: monkeypatch.setattr(tree, "total", one_task_a_round)}) as log:
         model = logit_spark.fit(frame, label="y", num_partitions=7, sample_rows=1000, tol=1e-16)

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 import logit_spark
 from logit_spark import reference
 from logit_spark.engine.tree import shape
-from logit_spark.kernels.losses import BinaryLogistic, SignedLogistic
+from logit_spark.families.logistic import BinaryLogistic, SignedLogistic
 
 core, slow = pytest.mark.core, pytest.mark.slow
 
@@ -91,7 +91,7 @@ def test_the_two_losses_and_gradients_are_equal_row_by_row(spark):
     frame = spark.createDataFrame(pd.DataFrame({"m": margins, "raw": np.repeat(["no", "yes"], 43)}))
     rows = logit_spark.labels(logit_spark.labels(frame, "raw"), "raw", formulation="signed").toPandas()
     for name, loss in {"binary": BinaryLogistic(), "signed": SignedLogistic()}.items():
-        values, slopes = loss.value_and_slope(rows.m.to_numpy()[None], rows[f"{name}_label"].to_numpy(float))
+        values, slopes = loss.value_and_gradient(rows.m.to_numpy()[None], rows[f"{name}_label"].to_numpy(float))
         rows[f"{name}_loss"], rows[f"{name}_slope"] = values, slopes[0]
     for figure in ("loss", "slope"):
         assert_approx_column_equality(spark.createDataFrame(rows), f"binary_{figure}", f"signed_{figure}", 1e-13)

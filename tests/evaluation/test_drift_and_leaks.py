@@ -10,7 +10,7 @@ import pytest
 import logit_spark
 from logit_spark.engine.engines import DriverEngine
 from logit_spark.errors import OptionError
-from logit_spark.scoring.assessment import assess
+from logit_spark.evaluation.assessment import assess
 
 
 def customers(seed, count=4000):

@@ -9,14 +9,15 @@ import pytest
 from scipy import special
 from sklearn import metrics
 
-from logit_spark.engine import wire
+from logit_spark.data.arrow import read_levels
+from logit_spark.data.rows import Rows
+from logit_spark.data.sums import merge
 from logit_spark.engine.engines import Engine
-from logit_spark.features.arrow import read_levels
-from logit_spark.features.rows import Rows
-from logit_spark.kernels.sums import merge
-from logit_spark.stats import metrics as ours
-from logit_spark.stats.curves import coarse, deciles
-from logit_spark.stats.ranking import Histogram
+from logit_spark.evaluation import metrics as ours
+from logit_spark.evaluation.curves import coarse, deciles
+from logit_spark.evaluation.ranking import Histogram
+from logit_spark.families.logistic import BinaryLogistic
+from logit_spark.spark import serialization
 
 
 class Partitioned(Engine):
@@ -28,12 +29,12 @@ class Partitioned(Engine):
 
     def run(self, operation, name, *, size=0, held_out=False):
         self.passes += 1
-        return reduce(merge, (wire.loads(wire.dumps(operation([rows]))) for rows in self.blocks), {})
+        return reduce(merge, (serialization.loads(serialization.dumps(operation([rows]))) for rows in self.blocks))
 
 
 def ranked(scores, y, weights=None, partitions=3):
     engine = Partitioned(scores, y, weights, partitions)
-    measure = ours.Measure(attrgetter("numbers"), 1, lambda rows: rows.fold.astype(int))
+    measure = ours.Measure(BinaryLogistic(), attrgetter("numbers"), 1, lambda rows: rows.fold.astype(int))
     return measure.rankings(engine.run(measure, ""), engine.run)[0], engine.passes
 
 
@@ -83,10 +84,10 @@ def test_small_tables_are_exact_in_one_pass(seed):
     assert passes == 1
     assert_matches_sklearn(ranking, scores, y, weights)
 
-    short = coarse(ranking, has_probability=True)
+    short = coarse(ranking, BinaryLogistic())
     np.testing.assert_allclose(short.above[1, 1:], [weights[y & (scores > cut)].sum() for cut in short.high], atol=1e-9)
     np.testing.assert_allclose(short.above[:, 0], [weights[~y].sum(), weights[y].sum()])
-    assert deciles(ranking, True)["observed"].mean() == pytest.approx(np.average(y, weights=weights))
+    assert deciles(ranking, BinaryLogistic())["observed"].mean() == pytest.approx(np.average(y, weights=weights))
 
 
 def test_a_full_histogram_is_the_same_however_rows_are_partitioned():

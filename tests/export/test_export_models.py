@@ -8,9 +8,9 @@ from pyspark.ml.classification import LogisticRegressionModel
 from pyspark.ml.linalg import DenseMatrix, Vectors
 
 import logit_spark
-from logit_spark.engine.session import is_connect
 from logit_spark.errors import SetupError
-from logit_spark.export.to_mllib import jvm_model
+from logit_spark.spark.private import jvm_model
+from logit_spark.spark.session import is_connect
 from tests.scoring import awkward
 from tests.scoring.awkward import assert_same_scores
 
@@ -59,7 +59,9 @@ def test_mllib(spark, tmp_path, vectors, label, family):
     loaded = LogisticRegressionModel.load(str(tmp_path / "mllib"))
     for exported in [loaded] if is_connect(spark) else [loaded, model.export("mllib")]:
         scored = exported.transform(frame).collect()
-        probability = np.array([row.probability for row in scored])[:, slice(None) if model.is_multinomial else 1]
+        probability = np.array([row.probability for row in scored])[
+            :, slice(None) if model.family.has_margin_per_class else 1
+        ]
         np.testing.assert_allclose(probability, awkward.matrix(expected.probability), atol=1e-12)
         assert [row.prediction for row in scored] == expected.prediction.tolist()
 

@@ -20,7 +20,7 @@ PORTABLE = [*awkward.WITHOUT_SPARK, "expression"]
 
 def assert_matches_transform(scored, model):
     scored = scored.sort_values("row_id")
-    for role in ("margin", "probability") if model.is_multinomial else ():
+    for role in ("margin", "probability") if model.family.has_margin_per_class else ():
         scored[role] = list(scored.filter(like=f"{role}_").to_numpy(float))
     assert_same_scores(scored, model.transform(awkward.new_rows()))
 

@@ -5,7 +5,7 @@ import pytest
 from pyspark.ml import classification
 from pyspark.ml.linalg import Vectors
 
-from logit_spark.engine.session import is_connect
+from logit_spark.spark.session import is_connect
 
 
 @pytest.fixture(scope="session")

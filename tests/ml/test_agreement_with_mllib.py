@@ -54,14 +54,14 @@ def objective(model, rows):
 
 
 def fit_distributed(monkeypatch, params, frame, sample_rows=0):
-    fit_plain, modes = estimator.fit_plain, []
+    fit_candidates, modes = estimator.fit_candidates, []
 
     def in_spark(table, candidates, **rest):
-        records = fit_plain(table, [replace(each, sample_rows=sample_rows) for each in candidates], **rest)
+        records = fit_candidates(table, [replace(each, sample_rows=sample_rows) for each in candidates], **rest)
         modes.append(records[0].convergence.mode)
         return records
 
-    monkeypatch.setattr(estimator, "fit_plain", in_spark)
+    monkeypatch.setattr(estimator, "fit_candidates", in_spark)
     model = LogisticRegression(**params).fit(frame)
     assert modes == ["staged"]
     return model

@@ -12,8 +12,8 @@ from pyspark.ml.linalg import DenseMatrix, DenseVector, SparseMatrix
 from pyspark.ml.util import JavaMLReader
 
 from logit_spark import LogitSparkError
-from logit_spark.engine.session import is_connect
 from logit_spark.ml import LogisticRegression, LogisticRegressionModel, estimator
+from logit_spark.spark.session import is_connect
 
 BOUNDS = {
     "lowerBoundsOnCoefficients": SparseMatrix(1, 5, [0, 1, 1, 1, 1, 1], [0], [-1.0]),
@@ -36,13 +36,13 @@ def test_fit_multiple_shares_passes_and_serves_threads(rows, monkeypatch):
     grid = tuning.ParamGridBuilder().addGrid(lr.regParam, [0.0, 0.1]).addGrid(lr.elasticNetParam, [0.0, 1.0])
     maps = [*grid.build(), {lr.fitIntercept: False}]
     alone = [lr.fit(rows.frame, each) for each in maps]
-    fit_plain, batches = estimator.fit_plain, []
+    fit_candidates, batches = estimator.fit_candidates, []
 
     def counting(table, candidates, **rest):
         batches.append(len(candidates))
-        return fit_plain(table, candidates, **rest)
+        return fit_candidates(table, candidates, **rest)
 
-    monkeypatch.setattr(estimator, "fit_plain", counting)
+    monkeypatch.setattr(estimator, "fit_candidates", counting)
     models = lr.fitMultiple(rows.frame, maps)
     with ThreadPoolExecutor(5) as pool:
         together = dict(pool.map(lambda _: next(models), maps))

@@ -172,7 +172,7 @@ def check(data, table, **options):
     expected = smf.logit("y ~ x + g", table.fillna({"g": "~"})).fit(disp=0)
     model = logit_spark.fit(data, "y", features=["x", "g"], tol=1e-14, **options)
     assert model.account.rows_read == len(table)
-    assert set(model.design.terms()) >= {f"g={level}" for level in table.g.dropna()}
+    assert set(model.design.names()) >= {f"g={level}" for level in table.g.dropna()}
     assert_allclose(model.coefficients.estimate["x"], expected.params["x"], atol=1e-6)
 
     evaluation = model.evaluate(data)

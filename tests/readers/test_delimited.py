@@ -1,12 +1,12 @@
 import bz2
 import datetime
 import gzip
-import json
 
 import pandas as pd
 import pytest
 
 import logit_spark
+from logit_spark.column_type import Schema
 from logit_spark.errors import DataError, LimitError, OptionError
 from logit_spark.options import LabelOptions, Options, ReadOptions
 from logit_spark.readers import files, lines, listing
@@ -66,7 +66,7 @@ def columns(path, like=None, categorical=(), **options):
         path,
         Request(
             Options.of(label="y", categorical=categorical, **options) if categorical else ReadOptions.of(**options),
-            like or {},
+            like or Schema(),
         ),
     )
     names = table.schema.names
@@ -146,7 +146,10 @@ def test_files_with_other_columns_are_refused(save):
         (["2024-02-29", "2024/3/1"], [datetime.date(2024, 2, 29), datetime.date(2024, 3, 1)]),
         (["13/01/2024", "01/02/2024"], [datetime.date(2024, 1, 13), datetime.date(2024, 2, 1)]),
         (["1/13/2024", "1/2/2024"], [datetime.date(2024, 1, 13), datetime.date(2024, 1, 2)]),
-        (["2024-01-01T10:00:00+02:00", "2024-01-01 08:00"], [datetime.datetime(2024, 1, 1, 8)] * 2),
+        (
+            ["2024-01-01T10:00:00+02:00", "2024-01-01 08:00"],
+            [datetime.datetime(2024, 1, 1, 8, tzinfo=datetime.UTC)] * 2,
+        ),
         (['"1,234"', '"1,234,567"'], [1234, 1234567]),
         (['" $(1,234.50)"', " $-   ", "$    12.00 "], [-1234.5, 0.0, 12.0]),
         (["USD 12.00", "USD -0.50", "(3.25) USD"], [12.0, -0.5, -3.25]),
@@ -252,13 +255,13 @@ def test_awkward_headers(save):
 )
 def test_scoring_reads_with_the_names_and_types_of_training(save, content, expected):
     training = pd.DataFrame({"y": [0, 1], "code": ["secret", "007"], "x": [0.5, 1.5]})
-    reading = json.dumps(read_table(training, Request(LabelOptions(label="y"))).reading)
-    assert "secret" not in reading
-    assert columns(save(content), like=json.loads(reading)) == expected
+    like = read_table(training, Request(LabelOptions(label="y"))).saved_schema
+    assert "secret" not in repr(like)
+    assert columns(save(content), like=like) == expected
 
 
 def test_scoring_keeps_the_decimal_mark_and_refuses_words_for_numbers(save):
-    like = read_table(save("x;y\n1,5;1\n2,25;0\n"), Request()).reading
+    like = read_table(save("x;y\n1,5;1\n2,25;0\n"), Request()).saved_schema
     assert columns(save("x\n1,234\n"), like=like) == {"x": [1.234]}
     assert columns(save("x;y\n1.234;1\n"), like=like)["x"] == [1234]
     with pytest.raises(DataError, match="'high'"):

@@ -3,6 +3,7 @@ import json
 import pytest
 
 import logit_spark
+from logit_spark.column_type import ColumnType, Schema
 from logit_spark.errors import DataError
 from logit_spark.readers import files
 from logit_spark.readers.request import Request
@@ -72,7 +73,7 @@ def test_numbered_columns_a_lone_row_and_pages(tmp_path):
     path.write_text('{"0": {"0": 1, "1": 2, "2": 3}, "1": {"0": 4, "1": 5, "2": 6}}')
     assert columns(path) == {"0": [1, 2, 3], "1": [4, 5, 6]}
     path.write_text('{"x": 7, "items": [{"x": 1}, {"x": 2}]}')
-    assert columns(path, like={"columns": ["x"], "types": ["integer"]})["x"] == [7]
+    assert columns(path, like=Schema(("x",), {("x",): ColumnType("integer")}))["x"] == [7]
     path.write_text('{"data": [{"y": 1}, {"y": 0}]}\n' * 2)
     with pytest.raises(DataError, match="many rows under the key 'data'"):
         logit_spark.fit(path, "y")

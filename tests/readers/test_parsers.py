@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
+from logit_spark.column_type import OPEN_WIDTH
 from logit_spark.errors import DataError
-from logit_spark.features.columns import OPEN_WIDTH
 from logit_spark.readers import files, libsvm
 from logit_spark.readers.cells import CANDIDATES, MISSING, Parser, parsed
 from logit_spark.readers.evidence import examine

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from logit_spark.column_type import UNSUPPORTED, VECTOR, ColumnType, Schema
 from logit_spark.errors import DataError
-from logit_spark.features.columns import UNSUPPORTED, VECTOR
 from logit_spark.options import ReadOptions
 from logit_spark.readers import listing
 from logit_spark.readers.request import Request
@@ -19,7 +19,7 @@ from tests.readers import awkward_folders
 
 
 def read(data, like=None, **options):
-    return read_table(data, Request(ReadOptions.of(**options), like or {}))
+    return read_table(data, Request(ReadOptions.of(**options), like or Schema()))
 
 
 def test_pandas_columns_of_every_kind(spark):
@@ -126,13 +126,13 @@ def test_orc_json_and_catalog_tables(spark, tmp_path):
     for data in (tmp_path / "orc", f"{tmp_path}/json/part-*", "some_rows", frame):
         table = read(data)
         assert table.frame.collect() == frame.collect()
-        assert (table.reading["columns"], table.reading["types"]) == (["id", "level"], ["integer", "text"])
+        assert table.saved_schema.types == {("id",): ColumnType("integer"), ("level",): ColumnType("text")}
 
 
 def test_json_takes_the_types_of_training_and_refuses_broken_rows(spark, tmp_path):
     path = tmp_path / "rows.jsonl"
     path.write_text('{"code": 7, "x": null}\n')
-    table = read(path, like={"columns": ["code", "x"], "types": ["text", "number"]})
+    table = read(path, like=Schema(("code", "x"), {("code",): ColumnType("text"), ("x",): ColumnType("number")}))
     assert table.frame.dtypes == [("code", "string"), ("x", "double")]
     path.write_text('{"x": 1}\n{"x": \n')
     with pytest.raises(DataError, match="not a JSON object"):

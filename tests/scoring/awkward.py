@@ -64,7 +64,7 @@ def model(name):
 def new_rows():
     """With nulls, new levels and numbers beyond the splines' knots."""
     frame = table(1, 120).drop(columns=["y", "kind"])
-    frame.loc[2:4, "plan"], frame.loc[5, "size"], frame.loc[6, "dose"] = ["new", "(missing)", "7"], 9, 2.5
+    frame.loc[2:4, "plan"], frame.loc[5, "size"], frame.loc[6, "dose"] = ["new", "(missing)", "8"], 9, 2.5
     frame.loc[7, "dose"], frame.loc[8, ODD], frame.loc[9:10, "x"] = np.nan, None, [-9.0, 9.0]
     return frame
 

@@ -100,9 +100,9 @@ def test_base_and_contributions_add_up_to_the_margin(name):
     rows = model.explain(model.transform(awkward.new_rows()), top=None)
     contributions, margins = rows.filter(like="contribution_"), awkward.matrix(rows.margin)
     total = rows.base + contributions.sum(axis=1)
-    np.testing.assert_allclose(total, margins.max(axis=1) if model.is_multinomial else margins, atol=1e-12)
+    np.testing.assert_allclose(total, margins.max(axis=1) if model.family.has_margin_per_class else margins, atol=1e-12)
     assert not (np.diff(contributions.abs(), axis=1) > 0).any()
-    if model.is_multinomial:
+    if model.family.has_margin_per_class:
         assert rows.explained_class.equals(rows.prediction)
 
 

@@ -6,9 +6,9 @@ import pytest
 from pyspark.ml.linalg import Vectors
 
 import logit_spark
-from logit_spark.engine.session import plain_errors
 from logit_spark.scoring import native
 from logit_spark.scoring.transform import score_counts
+from logit_spark.spark.session import translate_spark_errors
 from tests.scoring import awkward
 from tests.scoring.awkward import assert_same_scores, collected
 
@@ -87,7 +87,7 @@ def test_vectors_straight_from_parquet(spark, t, tmp_path):
 def test_bad_values_are_named_when_the_rows_are_read(spark, t, missing, x2, message):
     frame = spark.range(1).selectExpr("id x1", f"id + double('{x2}') x2")
     scored = logit_spark.fit(t, label="y", missing=missing).transform(frame)
-    with pytest.raises(logit_spark.LogitSparkError, match=message), plain_errors():
+    with pytest.raises(logit_spark.LogitSparkError, match=message), translate_spark_errors():
         scored.collect()
 
 

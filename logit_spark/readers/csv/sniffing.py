@@ -6,11 +6,11 @@ import codecs
 import csv
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
+from logit_spark.column_type import Schema
 from logit_spark.errors import DataError, OptionError
 from logit_spark.options import ReadOptions
 from logit_spark.readers.cells import MISSING
@@ -148,7 +148,7 @@ def _is_value(cell: str) -> bool:
 @dataclass(frozen=True)
 class Sniffer:
     options: ReadOptions
-    like: Mapping[str, Any]
+    like: Schema
     """The `reading` of the table that a model was trained on. Empty in training."""
 
     def layout(self, head: bytes, path: str, encoding: str, dialect: Dialect | None = None) -> Layout | None:
@@ -161,7 +161,7 @@ class Sniffer:
             return None
         if any("\0" in line for line in lines):
             raise DataError(f"{path} is not a text file. Set format, or encoding.")
-        if not (dialect or self.options.sep) and lines[0].strip(' "') in self.like.get("columns", ()):
+        if not (dialect or self.options.sep) and lines[0].strip(' "') in self.like.names:
             # One column: whatever looks like a separator is part of a cell.
             dialect = Dialect(next((sep for sep in SEPARATORS if sep not in "".join(lines)), "\t"))
         dialect = dialect or detect_dialect(lines, self.options.sep)
@@ -205,7 +205,7 @@ class Sniffer:
         return start
 
     def _names_known_columns(self, row: _Row) -> bool:
-        shared = set(self.like.get("columns", ())) & set(row.cells)
+        shared = set(self.like.names) & set(row.cells)
         return (getattr(self.options, "label", "") or None) in row.cells or 2 * len(shared) >= len(row.cells)
 
     def _is_header(self, first: _Row, body: Sequence[_Row]) -> bool:
@@ -213,7 +213,7 @@ class Sniffer:
             return self.options.header
         if self._names_known_columns(first):
             return True
-        known, label = self.like.get("columns", ()), getattr(self.options, "label", "")
+        known, label = self.like.names, getattr(self.options, "label", "")
         columns = [
             [cell for cell in cells if cell and cell not in MISSING]
             for cells in zip(*(r.cells for r in body), strict=True)
@@ -237,10 +237,10 @@ class Sniffer:
         return not (repeats or any(map(_is_value, first.cells)))
 
     def _names_by_position(self, width: int, path: str) -> tuple[str, ...]:
-        known = self.like.get("columns")
+        known = self.like.names
         if not known:
             return tuple(f"_c{position}" for position in range(width))
-        for names in (known, [name for name in known if name != self.like.get("label")]):
+        for names in (known, [name for name in known if name != self.like.label]):
             if len(names) == width:
                 return tuple(names)
         raise DataError(

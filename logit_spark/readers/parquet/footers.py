@@ -5,17 +5,19 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import types
 
+from logit_spark.column_type import OPEN_WIDTH, is_vector, type_name
 from logit_spark.errors import DataError
-from logit_spark.features.columns import OPEN_WIDTH, is_vector, type_name
 from logit_spark.readers.files import File
-from logit_spark.readers.tables import plain_field
+from logit_spark.readers.tables import plain_field, with_own_zone
 
+_ARROW_SCHEMA = b"ARROW:schema"
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
 
@@ -45,6 +47,11 @@ class Footers:
         self.has_old_calendar |= other.has_old_calendar
 
     @property
+    def has_durations(self) -> bool:
+        """Whether a column holds pandas' timedeltas, which Spark would take for integers of an unknown unit."""
+        return any("duration[" in str(each.type) for fields in self.examples for each in fields)
+
+    @cached_property
     def retyped(self) -> set[str]:
         """In lower case, the columns whose type differs between files."""
         return {name for name, found in self._by_column().items() if len({each.type for each, _ in found}) > 1}
@@ -96,6 +103,8 @@ def _footer(file: File, doubtful: Collection[str]) -> Footers:
         columns = map(metadata.schema.column, range(metadata.num_columns))
         instants = {column.path for column in columns if column.physical_type == "INT96"}
     fields = {each.name: plain_field(_with_zones(each, instants)) for each in stored}
+    if _ARROW_SCHEMA in notes:  # Parquet itself has no zones.
+        fields |= {each.name: with_own_zone(fields[each.name], each.type) for each in stored}
     for name in fields:
         if name.casefold() in doubtful and _holds_only_nulls(groups, name):
             fields[name] = pa.field(name, pa.null())

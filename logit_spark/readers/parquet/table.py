@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from logit_spark.engine.session import plain_errors, spark_session, task_slots
+from logit_spark.column_type import UNSUPPORTED, leaves, type_name
+from logit_spark.data.rows import block_bytes
 from logit_spark.engine.table import Batches, Feed, arrow_field
 from logit_spark.errors import DataError
-from logit_spark.features.columns import UNSUPPORTED, leaves, type_name
-from logit_spark.features.rows import block_bytes
 from logit_spark.readers import files as limits
 from logit_spark.readers.files import File, Files, whole_files
 from logit_spark.readers.parquet.footers import Footers, RowGroup, read_footers
@@ -24,6 +23,7 @@ from logit_spark.readers.partitions import Partitions, stored_frame, with_partit
 from logit_spark.readers.request import Request
 from logit_spark.readers.survey import on_executors
 from logit_spark.readers.tables import MemoryTable, Source, conformed, decoded_frame, without_dictionaries
+from logit_spark.spark.session import spark_session, task_slots, translate_spark_errors
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -126,7 +126,7 @@ class ParquetTable(Source):
     @cached_property
     def frame(self) -> DataFrame:
         if self._stored_frame is not None:
-            with plain_errors():
+            with translate_spark_errors():
                 return with_partitions(self._stored_frame, self._files, "parquet", self._partitions)
         for path, field in (leaf for column in self.schema for leaf in leaves(column)):
             if UNSUPPORTED in (field.metadata or {}):
@@ -176,10 +176,10 @@ class ParquetTable(Source):
     @cached_property
     def _stored_frame(self) -> DataFrame | None:
         """Spark's scan, if it can make one. It refuses some types that pandas writes, such as nanoseconds."""
-        if self._is_shared and self._first_footers.retyped:
+        if self._is_shared and (self._first_footers.retyped or self._first_footers.has_durations):
             return None
         is_even = self._is_shared and len(self._first_footers.examples) == 1
-        with plain_errors():
+        with translate_spark_errors():
             try:
                 return stored_frame(self._files, "parquet", merge=not is_even and len(self._files.all) > 1)
             except Exception as error:  # Its class differs between releases of Spark.

@@ -1,0 +1,1 @@
+"""Column types, and Arrow batches as blocks of raw rows. Runs on executors."""

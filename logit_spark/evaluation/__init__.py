@@ -1,0 +1,1 @@
+"""Measures a model on some rows: metrics, curves, drift and leaks."""

@@ -1,1 +1,0 @@
-"""From Arrow columns to labels, terms and blocks. Runs on executors."""

@@ -1,0 +1,1 @@
+"""Chooses among models: the penalty, by cross-validation."""

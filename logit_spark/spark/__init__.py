@@ -1,0 +1,1 @@
+"""The session, and what carries code, SQL and bytes between it and Python."""

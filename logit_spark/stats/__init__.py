@@ -1,1 +1,0 @@
-"""Covariance, diagnostics and metrics, all from summed arrays."""

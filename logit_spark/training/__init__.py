@@ -1,1 +1,0 @@
-"""Joins reading, the engine and the optimiser into one fit."""
