@@ -6,7 +6,7 @@ from typing import SupportsFloat
 import sqlglot
 from sqlglot import exp
 
-from logit_spark.column_type import Path
+from logit_spark.column_type import TEMPORAL, Path
 from logit_spark.expressions import to_spark
 from logit_spark.expressions.exporting import by_number, name_of, refuse, refuse_long_codes
 from logit_spark.expressions.sql import SqlCompiler
@@ -18,6 +18,12 @@ def _date_parts(utc: str, weekday: str) -> dict[str, str]:
     return {part: template.format(utc) for part, template in parts.items()}
 
 
+# EPOCH_US lacks a form for the nanosecond instants that pandas gives.
+_DUCKDB_UTC = (
+    "CASE WHEN TYPEOF({0}) SIMILAR TO '.*(ZONE|TZ).*' THEN MAKE_TIMESTAMP(EPOCH_US(CAST({0} AS TIMESTAMPTZ))) "
+    "ELSE CAST({0} AS TIMESTAMP) END"
+)
+
 # No translation keeps both the numbering of weekdays and the independence of the session's time zone.
 DIALECTS = {
     "spark": to_spark.DATE_PARTS
@@ -27,7 +33,7 @@ DIALECTS = {
     },
     "postgres": _date_parts("TO_TIMESTAMP(EXTRACT(EPOCH FROM {0})) AT TIME ZONE 'UTC'", "EXTRACT(ISODOW FROM {})")
     | {"seconds": "EXTRACT(EPOCH FROM {0})"},
-    "duckdb": _date_parts("MAKE_TIMESTAMP(EPOCH_US({0}))", "ISODOW({})") | {"seconds": "EPOCH({0})"},
+    "duckdb": _date_parts(_DUCKDB_UTC, "ISODOW({})") | {"seconds": "EPOCH({0})"},
     "bigquery": _date_parts("CAST({0} AS TIMESTAMP)", "(MOD(EXTRACT(DAYOFWEEK FROM {}) + 5, 7) + 1)"),
     "snowflake": _date_parts("TO_TIMESTAMP_NTZ(DATE_PART(EPOCH_SECOND, {0}))", "DAYOFWEEKISO({})"),
 }
@@ -96,7 +102,9 @@ class DialectCompiler(SqlCompiler):
             return self.compile(self._cleaned[node.path])
         if len(node.path) > 1 and self.dialect in ("postgres", "snowflake"):
             refuse(f"{self.dialect} SQL", f"the field {name_of(node)!r} of a struct")
-        return to_spark.column_sql(*node.path) if self.dialect == "spark" else ".".join(map(self.name, node.path))
+        sql = to_spark.column_sql(*node.path) if self.dialect == "spark" else ".".join(map(self.name, node.path))
+        # If the table has instants where training had wall-clock times, this gives what its session shows.
+        return f"CAST({sql} AS {self.type_name(node.kind)})" if node.kind in TEMPORAL and not node.type.zone else sql
 
     def text(self, value: str) -> str:
         if "${" in value:  # Spark and several clients would put a variable there.

@@ -13,6 +13,7 @@ from logit_spark.spark.private import jvm_model
 from logit_spark.spark.session import is_connect
 from tests.scoring import awkward
 from tests.scoring.awkward import assert_same_scores
+from tests.scoring.scorers import in_onnxruntime
 
 
 @pytest.fixture
@@ -20,32 +21,16 @@ def vectors(t):
     return pd.DataFrame({"v": list(t[["x1", "x2"]].to_numpy()), "y": t.y, "kind": t.index % 3})
 
 
-def in_onnxruntime(model, rows, path):
-    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
-    onnx.checker.check_model(model.export("onnx", path), full_check=True)
-    session, feeds = runtime.InferenceSession(path), {}
-    for wanted in session.get_inputs():
-        column = rows[wanted.name]
-        if pd.api.types.is_datetime64_any_dtype(column):
-            column = (column - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-        is_text = wanted.type == "tensor(string)"
-        feeds[wanted.name] = column.fillna("(missing)").to_numpy(object) if is_text else awkward.matrix(column)
-    outputs = {
-        each.name: list(values) for each, values in zip(session.get_outputs(), session.run(None, feeds), strict=True)
-    }
-    return pd.DataFrame(outputs).replace({"prediction": {"(missing)": None}})
-
-
 @pytest.mark.parametrize("name", awkward.WITHOUT_SPARK)
-def test_onnx(tmp_path, name):
+def test_onnx(name):
     model, rows = awkward.model(name), awkward.new_rows()
-    assert_same_scores(in_onnxruntime(model, rows, str(tmp_path / "model.onnx")), model.transform(rows))
+    assert_same_scores(in_onnxruntime(model, rows), model.transform(rows))
 
 
-def test_onnx_of_vectors_with_missing_entries(tmp_path, vectors):
+def test_onnx_of_vectors_with_missing_entries(vectors):
     vectors["v"] = [np.array([np.nan, v[1]]) if row % 9 == 0 else v for row, v in enumerate(vectors.v)]
     model = logit_spark.fit(vectors, label="y", features=["v"])
-    assert_same_scores(in_onnxruntime(model, vectors, str(tmp_path / "model.onnx")), model.transform(vectors))
+    assert_same_scores(in_onnxruntime(model, vectors), model.transform(vectors))
 
 
 @pytest.mark.core
@@ -107,7 +92,7 @@ def test_mlflow_folder_scores_in_a_process_with_no_spark(mlflow, tmp_path, name)
     model, rows = awkward.model(name), awkward.new_rows()
     model.export("mlflow", tmp_path / "model")
     assert not list(tmp_path.rglob("*.pkl")) and list(tmp_path.rglob("report.html"))
-    rows.astype({"size": float, "flag": float}).assign(seen=rows.seen.dt.tz_localize(None)).to_parquet("rows.parquet")
+    rows.to_parquet("rows.parquet")
     script = (
         "import sys; sys.modules['pyspark'] = None; import mlflow.pyfunc, pandas;"
         "mlflow.pyfunc.load_model('model').predict(pandas.read_parquet('rows.parquet')).to_parquet('scores.parquet');"

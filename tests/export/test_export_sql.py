@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import tempfile
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,22 +13,13 @@ import sqlglot
 import logit_spark
 from tests.scoring import awkward
 from tests.scoring.awkward import assert_same_scores, collected
+from tests.scoring.scorers import from_sql_columns, in_duckdb
 
 PORTABLE = [*awkward.WITHOUT_SPARK, "expression"]
 
 
 def assert_matches_transform(scored, model):
-    scored = scored.sort_values("row_id")
-    for role in ("margin", "probability") if model.family.has_margin_per_class else ():
-        scored[role] = list(scored.filter(like=f"{role}_").to_numpy(float))
-    assert_same_scores(scored, model.transform(awkward.new_rows()))
-
-
-def in_duckdb(query, rows):
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    connection.register("data", rows)
-    connection.execute("SET TimeZone = 'Australia/Adelaide'")
-    return connection.execute(query).df()
+    assert_same_scores(from_sql_columns(scored, model), model.transform(awkward.new_rows()))
 
 
 @pytest.mark.parametrize("name", PORTABLE)
