@@ -10,6 +10,7 @@ from logit_spark.evaluation.assessment import assess
 from logit_spark.fitting import safeguards
 from logit_spark.fitting.estimates import from_model
 from logit_spark.fitting.hessians import MOST_FOR_ERRORS
+from logit_spark.fitting.objective import last_answer
 from logit_spark.fitting.pilot import Pilot
 from logit_spark.fitting.preparation import PreparedData, prepare
 from logit_spark.fitting.problem import Problem, make_problem
@@ -82,7 +83,7 @@ class _Fit:
         fitted = make_result(self.data, problem, solution, options)
         inference = Inference()
         if has_errors and solution.converged:
-            inference = infer(self.data, problem, solution, fitted.notes, options)
+            inference = infer(self.data, problem, solution, fitted.notes)
         statistics = fitted.statistics | inference.statistics
         if options.reg_param is not None:
             statistics |= {"reg_param": reg_param, "elastic_net_param": elastic_net_param}
@@ -120,7 +121,8 @@ class _Fit:
         return problem, True
 
     def _has_errors(self, problem: Problem, reg_param: float, is_diagnosed: bool) -> bool:
-        options, count = self.options, int(problem.free[:, 1:].sum())
+        options = self.options
+        count = int(problem.free[:, 1:].sum())
         if not self.has_likelihood or reg_param or not is_diagnosed:
             return False
         if count <= MOST_FOR_ERRORS:
@@ -146,11 +148,10 @@ class _Fit:
     def _solve(
         self, problem: Problem, guess: np.ndarray | None, is_diagnosed: bool, exact: bool
     ) -> tuple[Problem, Solution, float]:
-        """Solve, steady whatever combination turns out to separate, and solve again. Also gives the null loss."""
+        """Solve, put a prior on any combination that separates, and solve again. Also gives the null loss."""
         options = self.options
-        is_searched = (
-            is_diagnosed and self.has_likelihood and not options.firth and safeguards.may_separate(problem).any()
-        )
+        can_separate = self.has_likelihood and not options.firth
+        is_searched = is_diagnosed and can_separate and safeguards.may_separate(problem).any()
         is_too_fine = is_searched and options.tol is not None and options.tol < _DIAGNOSIS_TOL
         tol = _DIAGNOSIS_TOL if is_too_fine else options.tol
 
@@ -159,7 +160,7 @@ class _Fit:
             members = safeguards.separated_together(self.data, problem, solution)
             if not members.any():
                 break
-            if round_number == _MOST_SEPARATION_ROUNDS:  # The last leaves nothing to chance.
+            if round_number == _MOST_SEPARATION_ROUNDS:  # The last round puts the prior on every candidate.
                 members = safeguards.may_separate(problem)
             problem = safeguards.with_separation_prior(self.data, problem, members)
             solution, null_loss = self._solve_once(problem, None, exact, tol)
@@ -174,7 +175,7 @@ class _Fit:
         start = self.pilot.start(problem, guess, exact=exact)
         if not self.data.plan.roles.offset:
             return fit_many(self.data, [problem], [start], exact=exact, tol=tol)[0], self._null_loss(problem)
-        # With an offset the null model must be fitted too. It rides the same passes.
+        # With an offset the null model must be fitted too. It shares the same passes.
         null = problem.only(np.arange(self.data.design.width) == 0)
         starts = [start, Start(self.pilot.null_point(null))]
         solution, null_solution = fit_many(self.data, [problem, null], starts, exact=exact, tol=tol)
@@ -182,7 +183,7 @@ class _Fit:
 
     def _mean_loss(self, problem: Problem, solution: Solution) -> float:
         if self.options.firth:
-            return solution.last.details.loss / problem.moments.weight
+            return last_answer(solution).loss / problem.moments.weight
         return solution.value - problem.penalty.value(problem.spread(solution.point))
 
     def _null_loss(self, problem: Problem) -> float:

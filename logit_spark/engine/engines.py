@@ -42,7 +42,7 @@ class DriverEngine(Engine):
 
 
 class ThinnedEngine(Engine):
-    """Every so many of another engine's rows, weighted to stand for them all."""
+    """One in `step` of another engine's rows, weighted to stand for them all."""
 
     def __init__(self, engine: Engine, step: int) -> None:
         self._engine, self._step = engine, step

@@ -49,6 +49,6 @@ class Envelope(Summable, Generic[Result]):
         if self.errors:
             raise self.errors[0]
 
-    def opened(self, operation: Operation[Result]) -> Result:
+    def result_of(self, operation: Operation[Result]) -> Result:
         """The result. A table with no partitions runs no task, and gets the operation's result for no rows."""
         return operation(iter(())) if self.result is None else self.result

@@ -55,8 +55,9 @@ class SparkEngine(Engine):
         """The first pass: stage the rows, and run `first` over them on the way."""
         with self._job("reading the table"):
             staging = Staging(self._token, is_local=str(setting(self._spark, "spark.master")).startswith("local"))
-            results = _persisted(self._staging(first, staging, allowance)) if _allows_plain_files(self._spark) else None
-            self._staged, self.mode = results, "streamed" if results is None else "staged"
+            may_stage = _allows_unencrypted_files(self._spark)
+            results = self._staged = _persisted(self._staging(first, staging, allowance)) if may_stage else None
+            self.mode = "streamed" if results is None else "staged"
             if results is None:
                 results = self._staging(first, None, allowance)
             self._count("reading the table")
@@ -80,15 +81,16 @@ class SparkEngine(Engine):
             while self._staged is not None:
                 self._count(name)
                 if envelope := self._read_staged(operation, size, held_out):
-                    return envelope.opened(operation)
+                    return envelope.result_of(operation)
                 self._restage()
             self._count(name)
             stream = on_workers(partial(self._source.stream, operation, held_out))
             envelope = tree.total(self._frame.mapInArrow(stream, tree.SCHEMA), self.partitions, size, self._depth)
         self._check(envelope)
-        return envelope.opened(operation)
+        return envelope.result_of(operation)
 
     def close(self) -> None:
+        """Remove the staged rows and the progress bar."""
         self._progress.close()
         self._unstage()
 
@@ -192,7 +194,7 @@ def _cancelled_if_interrupted(spark: SparkSession) -> Iterator[None]:
         context.removeJobTag(tag)
 
 
-def _allows_plain_files(spark: SparkSession) -> bool:
+def _allows_unencrypted_files(spark: SparkSession) -> bool:
     """Staged files are not encrypted, so Spark must say that its own need not be."""
     try:
         return str(spark.conf.get("spark.io.encryption.enabled", "false")).strip().lower() == "false"
@@ -202,7 +204,7 @@ def _allows_plain_files(spark: SparkSession) -> bool:
 
 
 def _persisted(frame: DataFrame) -> DataFrame | None:
-    """Spark then runs each later task where its file is. None where the platform forbids it."""
+    """Persist the frame, so that Spark runs later tasks where their files are. None if the platform forbids it."""
     try:
         return frame.persist()
     except Exception as error:  # Each platform refuses with its own kind of error.

@@ -30,7 +30,7 @@ DRIVER_ROWS, DRIVER_BYTES = 200_000, 48_000_000
 
 @dataclass(frozen=True)
 class Layout:
-    """How a table's rows are laid out. None is automatic."""
+    """Which rows to read, and how to spread them over the driver and the tasks. None is automatic."""
 
     where: Expression | None = None
     driver_rows: int | None = None
@@ -43,9 +43,9 @@ class Opened(Generic[Result]):
     """A table that has been read once."""
 
     engine: Engine
-    """The driver's, if all the rows are there."""
+    """Runs the later passes. It is a `DriverEngine` if all the rows reached the driver."""
     result: Result
-    """Of the first operation."""
+    """The result of the first operation."""
     counts: RowCounts
     fingerprint: Fingerprint
     bytes: int
@@ -61,7 +61,8 @@ def open_table(table: Table, reader: Reader, first: Operation[Result], layout: L
     table.require(columns)
     needs_spark = any(map(opaque_in, expressions))
     wants_spark = layout.driver_rows is not None or layout.partitions
-    if not (needs_spark or wants_spark) and (local := table.local(columns)) is not None:
+    local = None if needs_spark or wants_spark else table.local(columns)
+    if local is not None:
         yield _open_on_driver(local.filter(evaluate(layout.where, local)) if layout.where else local, reader, first)
         return
 
@@ -82,7 +83,7 @@ def open_table(table: Table, reader: Reader, first: Operation[Result], layout: L
         envelope = engine.start(first, Allowance(shares, rows // shares, DRIVER_BYTES // shares))
         is_whole = sum(map(len, envelope.blocks)) == envelope.fingerprint.rows
         chosen = DriverEngine(envelope.blocks, engine.passes) if is_whole else engine
-        yield Opened(chosen, envelope.opened(first), envelope.counts, envelope.fingerprint, envelope.bytes)
+        yield Opened(chosen, envelope.result_of(first), envelope.counts, envelope.fingerprint, envelope.bytes)
     finally:
         engine.close()
 
@@ -96,4 +97,4 @@ def _open_on_driver(table: pa.Table, reader: Reader, first: Operation[Result]) -
     blocks = list(reader.blocks([picked], counts, remember_duplicates=True))
     envelope = run_over(first, blocks, held_out=False)
     engine = DriverEngine([rows.compact() for rows in blocks])
-    return Opened(engine, envelope.opened(first), counts, envelope.fingerprint, sum(rows.nbytes for rows in blocks))
+    return Opened(engine, envelope.result_of(first), counts, envelope.fingerprint, sum(rows.nbytes for rows in blocks))

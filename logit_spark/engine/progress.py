@@ -4,7 +4,7 @@ import sys
 
 
 class Progress:
-    """Shows after three seconds on a terminal or in a notebook, and never in a log file."""
+    """A progress bar. It appears after three seconds on a terminal or in a notebook, and never in a log file."""
 
     def __init__(self) -> None:
         from tqdm.auto import tqdm  # Executors import this module too, and may not have tqdm.
@@ -12,6 +12,7 @@ class Progress:
         self._bar = tqdm(desc="logit_spark", unit=" passes", delay=3, leave=False, disable=not _is_watched())
 
     def step(self, name: str) -> None:
+        """Count one more pass, and show its name."""
         self._bar.set_postfix_str(name, refresh=False)
         self._bar.update()
 

@@ -34,15 +34,19 @@ class FileGoneError(Exception):
 
 @dataclass(frozen=True)
 class StagedFile:
+    """One partition's blocks on an executor's disk."""
+
     path: str
     size: int
     executor: str
 
     @property
     def is_elsewhere(self) -> bool:
+        """Whether another executor than this one wrote it."""
         return self.executor != _executor()
 
     def blocks(self) -> Iterator[Rows]:
+        """Read the blocks back. Raises `FileGoneError` if the file is missing or damaged."""
         try:
             with open(self.path, "rb") as file:
                 if os.fstat(file.fileno()).st_size != self.size:
@@ -63,10 +67,10 @@ class Staging:
     """Spark runs on one machine, such as a laptop, whose disk may always be nearly full."""
 
     def has_room(self, folder: Path, file_bytes: int, more_bytes: int) -> bool:
-        """Whether a file there may grow by so much."""
+        """Whether a file in `folder` may grow by `more_bytes` and leave enough of the disk free."""
         disk = shutil.disk_usage(folder)
-        is_policed = not self.is_local or any(name in os.environ for name in MANAGER_VARIABLES)
-        must_stay_free = _FREE_SHARE * disk.total if is_policed else file_bytes + more_bytes
+        is_managed = not self.is_local or any(name in os.environ for name in MANAGER_VARIABLES)
+        must_stay_free = _FREE_SHARE * disk.total if is_managed else file_bytes + more_bytes
         return disk.free - more_bytes >= must_stay_free
 
 
@@ -85,6 +89,7 @@ class StagingWriter:
                 self._file = open(folder / f"{slot}-{uuid.uuid4().hex}", "xb")  # noqa: SIM115
 
     def write(self, rows: Rows) -> None:
+        """Append a block, or discard the file if the disk cannot take it."""
         if not (self._staging and self._file):
             return
         with suppress(OSError):
@@ -95,6 +100,7 @@ class StagingWriter:
         self.discard()
 
     def discard(self) -> None:
+        """Delete the file, and write no more."""
         if self._file:
             Path(self._file.name).unlink(missing_ok=True)
             with suppress(OSError):
@@ -102,6 +108,7 @@ class StagingWriter:
             self._file = None
 
     def finish(self) -> StagedFile | None:
+        """Close the file and describe it. None if it was discarded or never made."""
         if not self._file:
             return None
         with self._file as file:
@@ -119,7 +126,7 @@ def _write_block(rows: Rows, file: IO[bytes]) -> None:
 
 
 def _read_block(file: IO[bytes]) -> Rows:
-    """Mapped and not copied. One block at a time, since a limit on a worker's memory counts its maps."""
+    """Memory-map one block. The whole file is not mapped, since maps count towards a worker's memory limit."""
     skeleton, sizes = pickle.load(file)
     *starts, length = accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0)
     offset = file.tell() + -file.tell() % mmap.ALLOCATIONGRANULARITY

@@ -68,6 +68,7 @@ class Table:
 
     @cached_property
     def schema(self) -> pa.Schema:
+        """The columns, with Arrow's types."""
         return pa.schema([arrow_field(field) for field in self.frame.schema])
 
     def require(self, columns: Sequence[str]) -> None:
@@ -79,7 +80,7 @@ class Table:
         return False
 
     def retyped(self, levels: Mapping[str, tuple[pa.Array, pa.Array]]) -> Table:
-        """The table anew if, by the levels and row counts that a pass found, some text is really numbers or dates."""
+        """A retyped table, if the levels that a pass counted show some text to be numbers or dates. Else this one."""
         return self
 
     def picked(self, where: Expression | None) -> DataFrame:
@@ -91,7 +92,7 @@ class Table:
         raise NotImplementedError
 
     def extended(self, add: Callable[[DataFrame], DataFrame], where: Expression | None = None) -> DataFrame:
-        """What `add` makes of the `picked` rows, but with the table's own columns as the user gave them."""
+        """Apply `add` to the `picked` rows. The table's own columns come back as the user gave them."""
         return add(self.picked(where))
 
     def local(self, columns: Sequence[str]) -> pa.Table | None:
@@ -104,6 +105,8 @@ class Table:
 
 
 class FrameTable(Table):
+    """A Spark DataFrame as a table."""
+
     def __init__(self, frame: DataFrame, note: str | None = None) -> None:
         self.frame, self.note = frame, note
 

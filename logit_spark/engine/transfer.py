@@ -26,7 +26,7 @@ _CLUSTER = "composed_cluster"
 
 
 def select_inputs(table: Table, inputs: Sequence[Input], where: Expression | None = None) -> DataFrame:
-    """Only these sources, in order and under plain names, because Arrow UDFs send every column, unquoted."""
+    """Select the inputs alone, under simple names, because Arrow UDFs send every column and do not quote names."""
     from pyspark.sql.functions import col
 
     names = batch_names(len(inputs))
@@ -54,8 +54,10 @@ def partitioned(frame: DataFrame, reader: Reader, partitions: int | None, slots:
         frame, keys = frame.withColumn(_CLUSTER, compose(keys[0])), [_CLUSTER]
     if reader.needs_duplicates_together:
         keys.append(f"xxhash64({', '.join(frame.columns)})")
+    if not keys and partitions:
+        return frame.repartition(partitions)
     if not keys:
-        return frame.repartition(partitions) if partitions else frame.coalesce(slots) if slots else frame
+        return frame.coalesce(slots) if slots else frame
     count = partitions or slots
     spread = frame.repartition(count, expr(keys[0])) if count else frame.repartition(expr(keys[0]))
     return spread.sortWithinPartitions(*map(expr, keys)).drop(_CLUSTER)
@@ -115,11 +117,13 @@ def _unpacked(texts: list[str], vectors: list[str], batches: Batches) -> Batches
 
 def pick(table: pa.Table | pa.RecordBatch, reader: Reader) -> pa.Table:
     """What `select_inputs` does, in Arrow."""
-    table, names = table if isinstance(table, pa.Table) else pa.Table.from_batches([table]), reader.column_names
+    table = table if isinstance(table, pa.Table) else pa.Table.from_batches([table])
+    names = reader.column_names
     if [(name,) for name in table.schema.names] == list(names):  # This spares a step for each of many columns.
         return table.rename_columns(list(names.values()))
     return pa.table([evaluate(each.expression, table) for each in reader.everything.values()], list(names.values()))
 
 
 def decode_and_pick(decode: Callable[[Batches], Batches], reader: Reader, batches: Batches) -> Batches:
+    """Decode a feed's batches, and `pick` the reader's inputs from each."""
     return (pick(batch, reader) for batch in decode(batches))

@@ -36,6 +36,8 @@ _MOST_FAN_IN = 32
 
 
 class Piece(NamedTuple):
+    """One row of the DataFrame that carries results: a part of one shard of one partition's result."""
+
     shard: str
     slot: int
     part: int
@@ -44,12 +46,15 @@ class Piece(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The content's size in bytes, uncompressed."""
         return int.from_bytes(self.payload[:4])
 
     def content(self) -> pa.Buffer:
+        """The payload, decompressed."""
         return pa.decompress(memoryview(self.payload)[4:], self.size, "lz4")
 
     def as_batch(self) -> pa.RecordBatch:
+        """The piece as one row of `SCHEMA`."""
         arrays = [pa.array([value], kind) for value, kind in zip(self, _ARROW_TYPES, strict=True)]
         return pa.record_batch(arrays, names=list(self._fields))
 
@@ -101,7 +106,7 @@ def total(pieces: DataFrame, partitions: int, size: int, depth: int | None = Non
 
     if partitions * size < _TRIFLING_BYTES or partitions * size < result_limit(pieces.sparkSession):
         collected: Iterable = _collect(pieces, partitions * size)
-    else:  # One job for every few parts.
+    else:  # Too much for one job's results, so fetch a few parts in each job.
         jobs = math.ceil(partitions * size / (2 * _PART_BYTES))
         collected = pieces.repartition(jobs, "shard", "slot", "part").toLocalIterator()
     return assemble(Piece(*row) for row in collected)

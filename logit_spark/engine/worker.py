@@ -24,6 +24,8 @@ ATTACHED = "attached"
 
 @dataclass(frozen=True)
 class Handle:
+    """What a task of the first pass tells the driver: where it staged its rows, and the size of its result."""
+
     slot: int
     file: StagedFile | None
     result_bytes: int
@@ -39,7 +41,7 @@ class Allowance:
     row_bytes: int
 
     def result_bytes(self, slot: int, is_persisted: bool) -> int:
-        """Megabytes that Spark has kept come more quickly in a job of their own, through Arrow."""
+        """The largest result to send with the handles. A large persisted one is quicker to fetch through Arrow."""
         if slot < self.partitions:
             return (4 << 20) // self.partitions + (0 if is_persisted else self.row_bytes)
         return 32 << 10 if slot < 256 else 0
@@ -68,18 +70,22 @@ def run_over(operation: Operation[Result], blocks: Iterable[Rows], held_out: boo
 
 @dataclass(frozen=True)
 class Source:
+    """Turns the batches that Spark sends a task into blocks of rows."""
+
     decode: Callable[[Batches], Batches]
     reader: Reader
 
     def stage(self, first: Operation, staging: Staging | None, allowance: Allowance, batches: Batches) -> Batches:
         """Write the partition's blocks while `first` reads them. Yields its result, then the handle."""
         slot, counts = _slot(), RowCounts()
-        writer, attached = StagingWriter(staging, slot), list[Rows]()
+        writer = StagingWriter(staging, slot)
+        attached: list[Rows] = []
         totals = Counter[str]()
 
         def written() -> Iterator[Rows]:
             for rows in self.reader.blocks(self.decode(batches), counts):
-                writer.write(compact := rows.compact())
+                compact = rows.compact()
+                writer.write(compact)
                 totals.update(rows=len(rows), bytes=rows.nbytes)
                 attached.append(compact)
                 if totals["rows"] > allowance.rows or totals["bytes"] > allowance.row_bytes:
@@ -105,6 +111,7 @@ class Source:
         yield _with_handle(tree.Piece(ATTACHED, slot, -1, b""), serialization.dumps(handle))
 
     def stream(self, operation: Operation, held_out: bool, batches: Batches) -> Batches:
+        """Run an operation over the partition without staging it. Yields the pieces of its result."""
         blocks = self.reader.blocks(self.decode(batches), RowCounts())
         envelope = _or_error(lambda: run_over(operation, blocks, held_out))
         return (piece.as_batch() for piece in tree.pieces_of(envelope, _slot()))
@@ -125,6 +132,7 @@ def read_staged(operation: Operation, held_out: bool, frames: Iterator[pd.DataFr
 
 
 def sweep(token: str, batches: Batches) -> Batches:
+    """The task that removes a fit's staged files from its executor."""
     remove_staged(token)
     return batches
 

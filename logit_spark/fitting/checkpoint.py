@@ -22,6 +22,8 @@ _FREE_TO_CHANGE |= {"num_partitions", "aggregation_depth"}
 
 
 class Checkpoint:
+    """The saved points of one fit. It refuses those of other data or options."""
+
     def __init__(self, options: Options, fingerprint: Fingerprint) -> None:
         self._path = f"{str(options.checkpoint).rstrip('/')}/checkpoint.npz"
         chosen = {each.name: repr(getattr(options, each.name)) for each in fields(options)}
@@ -35,12 +37,13 @@ class Checkpoint:
         self._stage = 0
 
     def begin(self, points: list[np.ndarray]) -> list[np.ndarray]:
-        """Start a fit's next batch of problems, from where they got to before."""
+        """Start a fit's next batch of problems. Returns their saved points, or else the given ones."""
         self._stage, self._values = self._stage + 1, {}
         saved = [self._points.get(f"{self._stage}.{number}", point) for number, point in enumerate(points)]
         return [old if old.shape == new.shape else new for old, new in zip(saved, points, strict=True)]
 
     def record(self, evaluated: dict[int, tuple[float, np.ndarray]]) -> None:
+        """Save each problem's point, if its objective is the lowest so far."""
         for number, (value, point) in evaluated.items():
             if value <= self._values.get(number, np.inf):
                 self._values[number], self._points[f"{self._stage}.{number}"] = value, point

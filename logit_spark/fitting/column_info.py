@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from logit_spark.data.label import label_key
+from logit_spark.data.label import ClassValue, label_key
 from logit_spark.data.levels import composed, level_text
 from logit_spark.errors import OptionError, suggestion
 from logit_spark.fitting.moments import Moments
@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from logit_spark.fitting.preparation import PreparedData
 
 _FEWEST_REFERENCE_ROWS = 5
+_Key = TypeVar("_Key", bound=str | tuple[ClassValue, str])
+_Value = TypeVar("_Value")
 
 
 class ColumnInfo:
-    """Each array has an entry for each column of the design."""
+    """Facts about the design's columns. Each array has an entry for each column."""
 
     def __init__(self, data: "PreparedData") -> None:
         self.design, self._data, self._moments = data.design, data, data.moments
@@ -46,32 +48,40 @@ class ColumnInfo:
         return weighted.round() if is_whole and weighted[:, 0].sum() > self._moments.rows else self._moments.counts
 
     def scales(self, standardize: bool, moments: Moments) -> np.ndarray:
-        """The s of the objective. Scaling by a rare level's own deviation would leave it unpenalised."""
-        return (
-            np.where(self.design.is_number, moments.deviations, self.units) if standardize else np.ones(len(self.units))
-        )
+        """The scale of each column's penalty. A level gets 1: a rare one's deviation would leave it unpenalised."""
+        if not standardize:
+            return np.ones(len(self.units))
+        return np.where(self.design.is_number, moments.deviations, self.units)
 
-    def named(self, given: Mapping[Any, Any], option: str, outputs: int) -> Iterator[tuple[Any, np.ndarray, Any]]:
-        """The outputs, the columns and the value of each entry of an option. Columns come first, so terms override."""
-        by_column: dict[str, list[int]] = {}
+    def named(
+        self, given: Mapping[_Key, _Value], option: str, outputs: int
+    ) -> Iterator[tuple[int | slice, np.ndarray, _Value]]:
+        """The outputs, columns and value of each entry of an option. A coefficient's entry overrides its term's."""
+        by_term: dict[str, list[int]] = {}
         for term, span in self.design.spans:
             if option == "bounds" and not all(factor.takes_bounds for factor in term.factors):
                 continue
             column = [term.factors[0].input.column] if len(term.factors) == 1 else []
             for name in {term.name, *column}:
-                by_column.setdefault(name, []).extend(range(span.start, span.stop))
-        by_term = {composed(term): [column] for column, term in enumerate(self.design.names()) if self.exists[column]}
+                by_term.setdefault(name, []).extend(range(span.start, span.stop))
+        by_coefficient = {composed(name): [at] for at, name in enumerate(self.design.names()) if self.exists[at]}
         classes = self._data.encoder.label.classes
-        for key, value in sorted(given.items(), key=lambda entry: entry[0] not in by_column):
-            output, name = (classes.get(label_key(key[0])), key[1]) if isinstance(key, tuple) else (slice(None), key)
-            if output is None or (isinstance(key, tuple) and outputs == 1):
-                raise OptionError(f"{option} names {key!r}, but {key[0]!r} is not a class of a multinomial model.")
-            if not (columns := by_column.get(name) or by_term.get(composed(str(name)))):
-                hint = suggestion(str(name), [*by_column, *list(by_term)[:10_000]])
+        for key, value in sorted(given.items(), key=lambda entry: entry[0] not in by_term):
+            output: int | slice = slice(None)
+            if isinstance(key, tuple):
+                class_value, name = key[0], key[1]
+                if outputs == 1 or label_key(class_value) not in classes:
+                    raise OptionError(f"{option} names {key!r}, but {key[0]!r} is not a class of a multinomial model.")
+                output = classes[label_key(class_value)]
+            else:
+                name = key
+            columns = by_term.get(name) or by_coefficient.get(composed(str(name)))
+            if not columns:
+                hint = suggestion(str(name), [*by_term, *list(by_coefficient)[:10_000]])
                 raise OptionError(f"{option} names {name!r}, which is not a column or term of the model. {hint}")
             yield output, np.array(columns), value
 
-    def references(self, chosen: Mapping[str, Any], penalized: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:
+    def references(self, chosen: Mapping[str, object], penalized: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:
         """Which columns are reference levels, and their names. A penalised column has none.
 
         As in R, a category within a term drops a level if the term without it is in the model too.
@@ -88,16 +98,18 @@ class ColumnInfo:
             for axis, factor in enumerate(term.factors):
                 if not factor.level_names:
                     continue
-                level, rest = self._reference_level(factor, chosen), frozenset(map(id, term.factors)) - {id(factor)}
+                level = self._reference_level(factor, chosen)
+                rest = frozenset(map(id, term.factors)) - {id(factor)}
                 if (penalized[:, span] & self.exists[span]).any():
                     continue
-                if rest in present if rest else has_constant:
+                is_spanned = rest in present if rest else has_constant
+                if is_spanned:
                     np.moveaxis(is_reference[span].reshape(term.shape), axis, 0)[level] = True
                     names[factor.name] = factor.level_names[level]
                 has_constant = has_constant or not rest
         return is_reference, names
 
-    def _reference_level(self, factor: Factor, chosen: Mapping[str, Any]) -> int:
+    def _reference_level(self, factor: Factor, chosen: Mapping[str, object]) -> int:
         if factor.name in chosen:
             level = level_text(chosen[factor.name])
             if level not in factor.level_names:

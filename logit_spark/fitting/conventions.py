@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Conventions:
-    """The defaults are ours."""
+    """The rules on which they differ. The defaults are ours."""
 
     every_label_is_a_class: bool = False
     """If not, a binomial fit sorts the label's values into a positive and a negative class."""

@@ -1,4 +1,4 @@
-"""Finds the terms that maximum likelihood cannot estimate, and how hard to shrink thin ones."""
+"""Finds the coefficients that maximum likelihood cannot estimate, and how hard to shrink thin levels."""
 
 import numpy as np
 from scipy import linalg
@@ -10,7 +10,8 @@ _PANEL = 128
 def redundant(gram: np.ndarray) -> np.ndarray:
     """Which columns the earlier ones explain wholly: a Cholesky factorisation that skips its zero pivots."""
     scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-    rest, found = gram / scale / scale[:, None], np.zeros(len(gram), bool)
+    rest = gram / scale / scale[:, None]
+    found = np.zeros(len(gram), bool)
     factor, failed = linalg.lapack.dpotrf(rest, lower=True)
     if not failed and factor.diagonal().min() ** 2 > _REDUNDANT_BELOW:
         return found

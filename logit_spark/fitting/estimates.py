@@ -1,4 +1,4 @@
-"""Between the optimiser's coefficients, which are of centred columns, and the model's."""
+"""Converts between the optimiser's coefficients, which are of centred columns, and the model's."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from logit_spark.model.result import FitResult
 
 
 def on_own_scale(data: PreparedData, problem: Problem, coefficients: np.ndarray) -> np.ndarray:
+    """The model's estimates: for uncentred columns, and with pinned coefficients centred over the classes."""
     estimates, center = coefficients.copy(), data.encoder.center
     if center is not None:
         estimates[:, 0] -= coefficients @ center
@@ -19,13 +20,13 @@ def on_own_scale(data: PreparedData, problem: Problem, coefficients: np.ndarray)
 
 
 def from_model(data: PreparedData, problem: Problem, model: object) -> np.ndarray:
-    """An earlier model's coefficients, matched by class and term name. A term that it lacks starts at 0."""
+    """An earlier model's coefficients, matched by class and name. One that it lacks starts at 0."""
     if not isinstance(model, FitResult):
         raise OptionError("warm_start takes a model, or the path of a saved one.")
     if model.family.has_margin_per_class != problem.family.has_margin_per_class:
         raise OptionError("warm_start must be a model of the same family, binomial or multinomial.")
-    columns = {term: column for column, term in enumerate(model.design.names())}
-    matches = np.array([columns.get(term, -1) for term in data.design.names()])
+    columns = {name: column for column, name in enumerate(model.design.names())}
+    matches = np.array([columns.get(name, -1) for name in data.design.names()])
     guess = np.where(matches >= 0, model.estimates[:, matches], 0)
     if model.family.has_margin_per_class:
         known = [model.label.classes.get(label_key(value)) for value in data.encoder.label.values]

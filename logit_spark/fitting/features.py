@@ -23,7 +23,7 @@ class FeatureChooser:
         self.chosen = set(self._categorical)
         """The columns that the user named, and so wants whatever they hold."""
         self.offset: Input | None = None
-        """The formula's own."""
+        """The offset that the formula names, if any."""
         self._calls = Calls(columns)
 
     def terms(self) -> tuple[tuple[Product, ...], bool]:
@@ -47,7 +47,8 @@ class FeatureChooser:
         self.chosen |= {path for name in spelt_out for path in self._columns.find(name)}
         terms: list[Product] = []
         for tokens in formula.terms:
-            if len(tokens) == 1 and not tokens[0].is_name and (offset := self._calls.offset(tokens[0].text)):
+            is_lone_call = len(tokens) == 1 and not tokens[0].is_name
+            if is_lone_call and (offset := self._calls.offset(tokens[0].text)):
                 self._set_offset(offset)
             else:
                 terms += product(*map(self._of_token, tokens))
@@ -77,8 +78,10 @@ class FeatureChooser:
             if parts := [each for each in parts if each.input.part == part]:
                 return parts
         paths = self._columns.named(name, option)
-        if not any(map(self._columns.inputs, paths)) and (kind := type_name(self._columns.fields[paths[0]])) != "null":
-            raise OptionError(f"{option} names {name!r}, whose type, {kind}, cannot be a feature.")
+        if not any(map(self._columns.inputs, paths)):
+            kind = type_name(self._columns.fields[paths[0]])
+            if kind != "null":
+                raise OptionError(f"{option} names {name!r}, whose type, {kind}, cannot be a feature.")
         return [each for path in paths if path not in self._excluded for each in self._of_path(path)]
 
     def _of_path(self, path: Path) -> list[TermSpec]:

@@ -1,4 +1,4 @@
-"""How much of the Hessian a fit forms, and what that costs beside a plain pass."""
+"""How much of the Hessian a fit forms, and what that costs beside a pass for the gradient alone."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +11,12 @@ from logit_spark.fitting.problem import Problem
 from logit_spark.linalg.parts import Dense, OneHot, Sparse
 
 MOST_FOR_ERRORS = 5000
-"""The most terms, beside the intercept, whose whole Hessian is formed for standard errors."""
+"""The most coefficients, beside the intercept, whose whole Hessian is formed for standard errors."""
 _MOST_FOR_SPEED, _MOST_IN_A_BATCH = 2000, 1000
 _HEAD = 1000
 """The side of the dense block that a wider problem gets."""
 _HEAD_COST = 20
-"""Recomputing a partial Hessian rarely saves a pass, since the other terms set the pace. So it is priced high."""
+"""Recomputing a partial Hessian rarely saves a pass, so it is priced high."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ class Hessians:
         """What the curvature adds to a pass, in passes, from the nanoseconds that each kernel was measured to take."""
         if len(head) < len(problem.columns):
             return _HEAD_COST
-        (dense, codes, stored), outputs = self._row_shape, len(problem.outputs)
+        dense, codes, stored = self._row_shape
+        outputs = len(problem.outputs)
         is_spark = engine.mode != "driver"
         rows = self.data.sample_rows if engine is self.data.sample else problem.moments.rows
         rows_per_task = rows / engine.partitions

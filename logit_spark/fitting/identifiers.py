@@ -30,13 +30,13 @@ _INDEX_OR_MEASURE = re.compile(r"(?i)[\W_](index|idx)$")
 _PERSONAL = re.compile(rf"(?i)^(({_PEOPLE}|first|last|full|sur)[\W_]?)?name$|(^|[\W_])e-?mail([\W_]?address)?$")
 
 _FEW_LEVELS = 20
-"""So few values that repeat may well be grades or groups, whatever the column is called."""
+"""A column with so few values, which repeat, is taken for a category whatever it is called."""
 _MOST_VALUES = {
     _ID: _FEW_LEVELS,
     re.compile(rf"(?i)^({_OWNERS})[\W_]?(no|nr|num|number|names?)$"): 200,  # It may count a customer's orders.
     re.compile(r"(?i)^(row|obs|no|unnamed: \d+)$"): math.inf,
 }
-"""Names of codes, and how many values a measure so named may have, if some repeat."""
+"""For each pattern of names, the most distinct values that a column with repeats may have and be no identifier."""
 
 
 def is_saved_index(field: pa.Field) -> bool:
@@ -45,7 +45,7 @@ def is_saved_index(field: pa.Field) -> bool:
 
 
 def as_category(name: str) -> str:
-    """The way out for a column that was taken for an identifier."""
+    """The hint on how to use a column that was taken for an identifier."""
     return f"To use it as a category, add categorical={name!r}"
 
 
@@ -75,9 +75,8 @@ class Suspects:
         found = {}
         for source in self.inputs:
             levels = stats.levels[source.name]
-            missing = (
-                levels.rows[levels.hashes == MISSING_HASH].sum() if levels.is_whole else counts.missing[source.name]
-            )
+            is_missing = levels.hashes == MISSING_HASH
+            missing = levels.rows[is_missing].sum() if levels.is_whole else counts.missing[source.name]
             if reason := self._why_left_out(source, levels, stats.rows - int(missing), stats.repeats):
                 found[source] = reason
         return found
@@ -106,16 +105,16 @@ class Suspects:
 
 
 def _is_code(name: str, numbers: np.ndarray, distinct: int, is_unique: bool) -> bool:
-    """Of whole numbers. The less the name says, the more the values must."""
+    """Whether a column of whole numbers is an identifier. A vaguer name needs more distinct values."""
     for pattern, most in _MOST_VALUES.items():
         if pattern.search(name):
             return is_unique or distinct > most
-    # Unlike a price index, row numbers leave few gaps.
+    # Unlike a price index, row numbers are nearly consecutive.
     return is_unique and bool(np.ptp(numbers) < 2 * distinct)
 
 
 def _names_individuals(name: str, rows: np.ndarray, distinct: int, values: int, repeats: float) -> bool:
-    """Of text, from the rows of each level that was tallied."""
+    """Whether a text column is an identifier. `rows` holds the rows of each level that was counted."""
     if distinct <= 2:
         return False
     # By Good and Turing, the share of rows alone in their level is the chance that the next row's level is new.

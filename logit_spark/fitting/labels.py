@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def with_label_column(data: Data, options: LabelOptions, name: str | None, *, as_text: bool = False) -> DataFrame:
-    """The classes are decided as `fit` decides them. A row with no label, or in neither class, gets null."""
+    """Add the label's class as a column, decided as `fit` decides it. A row in neither class gets null."""
     table = read_table(data, Request(options, kinds={(options.label,): "other"}, others="text" if as_text else "exact"))
     name = name or f"{options.formulation}_label"
     if name.casefold() in {column.casefold() for column in table.schema.names}:

@@ -10,13 +10,13 @@ from logit_spark.engine.engines import Engine
 from logit_spark.fitting.problem import Problem
 from logit_spark.linalg.block import unpack_symmetric
 from logit_spark.optim.curvature import Curvature
-from logit_spark.optim.minimise import Evaluation, Request
+from logit_spark.optim.minimise import Evaluation, Request, Solution
 from logit_spark.passes.encoder import Encoder
 from logit_spark.passes.inference import FirthScore
 from logit_spark.passes.objective import ObjectivePass, Query
 
 _BATCH_BYTES = 48 << 20
-"""Of one pass's results. Its coefficients, which travel in the closure, are no more than this."""
+"""The most that one pass may return. This also bounds the coefficients that it sends to the tasks."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,12 @@ class Answer:
     """The rows' own second derivatives, summed."""
     weight_gradient: np.ndarray | None = None
     """Its gradient by the coefficients."""
+
+
+def last_answer(solution: Solution) -> Answer:
+    """The sums at the last point that a search evaluated."""
+    assert isinstance(solution.last.details, Answer)
+    return solution.last.details
 
 
 def ask(engine: Engine, encoder: Encoder, queries: Sequence[Query], name: str) -> list[Answer]:
@@ -110,9 +116,9 @@ class Objective:
     def _evaluation(self, number: int, answer: Answer) -> Evaluation:
         problem = self.problems[number]
         weight = problem.moments.weight
-        curvature = (
-            None if answer.hessian is None else _curvature(problem, self.heads[number], self.encoder.center, answer)
-        )
+        curvature = None
+        if answer.hessian is not None:
+            curvature = _curvature(problem, self.heads[number], self.encoder.center, answer)
         return Evaluation(answer.loss / weight, answer.gradient[problem.free] / weight, curvature, answer)
 
 
@@ -123,7 +129,7 @@ def _curvature(problem: Problem, columns: np.ndarray, center: np.ndarray | None,
     block = np.divide(answer.hessian, moments.weight, out=answer.hessian)
     diagonal, intercept_coupling = np.zeros(outputs * width), None
     if len(columns) < len(problem.columns):
-        # The mean curvature serves a rare term better than its own, which changes at every step.
+        # The mean curvature serves a rare column better than its own, which changes at every step.
         assert answer.hessian_weight is not None
         means = moments.means - (0 if center is None else center)
         means[columns] = 0
@@ -133,7 +139,7 @@ def _curvature(problem: Problem, columns: np.ndarray, center: np.ndarray | None,
         intercept_coupling = sparse.csr_matrix(
             (np.tile(means, outputs), (intercepts, np.arange(len(diagonal)))), diagonal.shape * 2
         )
-    # A sample's block keeps its own diagonal, unless it has all but missed the term.
+    # A sample's block keeps its own diagonal, unless the column is nearly absent from the sample.
     diagonal[head] = np.where(block.diagonal() > diagonal[head] / 100, block.diagonal(), diagonal[head])
     return Curvature(head, block, diagonal, intercept_coupling).select(problem.free.ravel())
 
@@ -143,9 +149,8 @@ class FirthObjective(Objective):
     """The loss less ½ log det H. The leverages need H at the same point, so each evaluation is two passes."""
 
     def __call__(self, requests: dict[int, Request]) -> dict[int, Evaluation]:
-        uncorrected = super().__call__(
-            {number: replace(each, wants_curvature=True) for number, each in requests.items()}
-        )
+        with_hessians = {number: replace(each, wants_curvature=True) for number, each in requests.items()}
+        uncorrected = super().__call__(with_hessians)
         return {number: self._corrected(number, requests[number], uncorrected[number]) for number in requests}
 
     def _corrected(self, number: int, request: Request, uncorrected: Evaluation) -> Evaluation:
@@ -162,6 +167,5 @@ class FirthObjective(Objective):
         score = self.engine.run(FirthScore(self.encoder, problem.spread(request.point), root), "leverages")
         value = uncorrected.value - np.log(factor.diagonal()).sum() / weight
         gradient = uncorrected.gradient - score[problem.columns] / weight
-        return Evaluation(
-            value, gradient, uncorrected.curvature if request.wants_curvature else None, uncorrected.details
-        )
+        curvature = uncorrected.curvature if request.wants_curvature else None
+        return Evaluation(value, gradient, curvature, uncorrected.details)

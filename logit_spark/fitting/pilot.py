@@ -17,7 +17,7 @@ from logit_spark.optim.curvature import Curvature
 from logit_spark.optim.minimise import Request, Settings
 
 _FEWEST_ROWS, _ENOUGH_ROWS = 10, 30
-"""For each term. A Hessian estimated from n rows a term shrinks the gap about n times in a pass."""
+"""For each coefficient. With a Hessian from n rows for each, a pass cuts the excess loss about n times."""
 _MOST_ITERATIONS = 25
 
 
@@ -32,7 +32,7 @@ class Pilot:
         return Hessians(self.data)
 
     def null_point(self, problem: Problem) -> np.ndarray:
-        """With an intercept that makes up for the offset's mean in the sample."""
+        """The point with no effects, and an intercept that makes up for the offset's mean in the sample."""
         point = problem.null_point()
         blocks = self.data.sample.training_blocks
         sums = [(rows.weights @ rows.offset, rows.weights.sum()) for rows in blocks if rows.offset is not None]
@@ -41,16 +41,16 @@ class Pilot:
         return point
 
     def start(self, problem: Problem, guess: np.ndarray | None = None, *, exact: bool = False) -> Start:
-        """With a guess, the sample is asked only for the curvature."""
+        """Fit the sample to get a start. Given a `guess`, take only the curvature from the sample."""
         point = self.null_point(problem) if guess is None else guess
         if not (self.data.has_pilot and problem.free.any()):
             return Start(point)
         head = self._hessians.head(problem, exact=exact)
-        # With hundreds of dense columns the sample has few rows a term, and its fit would be mostly noise.
+        # With hundreds of dense columns the sample has few rows for each, and its fit would be mostly noise.
         is_short = self.data.sample_rows < _FEWEST_ROWS * problem.size and len(head) == len(problem.columns)
         step = problem.moments.rows // (_ENOUGH_ROWS * problem.size)
         if is_short and step > 1:
-            # A hinge must move all the same: at the null point, a large class lies where the loss is flat.
+            # Fit a hinge even so: at the null point a large class lies where the loss has no curvature.
             move = guess is None and problem.family.has_flat_part
             return self._from_more_rows(problem, self._from_sample(problem, point, head, move=move), step)
         return self._from_sample(problem, point, head, move=guess is None)
@@ -66,7 +66,7 @@ class Pilot:
         return starts
 
     def _from_sample(self, problem: Problem, point: np.ndarray, head: np.ndarray, *, move: bool) -> Start:
-        """Fit the head's terms to the sample; or, without `move`, only take the curvature at the point."""
+        """Fit the head's coefficients to the sample; or, without `move`, only take the curvature at the point."""
         data, is_whole = self.data, len(head) == len(problem.columns)
         if not (move or is_whole):
             return Start(point)
@@ -85,10 +85,10 @@ class Pilot:
         (solution,) = search(objective, [Start(point)], [settings], self.data.info.units)
         if move:
             point = np.where(in_head, small.spread(solution.point), point)
-        return Start(point, _with_missed_terms(problem, solution.curvature) if is_whole else None)
+        return Start(point, _with_missed_columns(problem, solution.curvature) if is_whole else None)
 
     def _from_more_rows(self, problem: Problem, start: Start, step: int) -> Start:
-        """With the curvature of one row in `step`. The sample's keeps a share: only it is sure to have rare terms."""
+        """Blend in the curvature of one row in `step`. The sample keeps a share, since it covers the rare levels."""
         data = self.data
         engine = ThinnedEngine(data.engine, step)
         objective = Objective(engine, data.encoder, [problem.smoothed()], [problem.columns])
@@ -99,8 +99,8 @@ class Pilot:
         return replace(start, curvature=thinned.blended(start.curvature, share))
 
 
-def _with_missed_terms(problem: Problem, curvature: Curvature) -> Curvature:
-    """A term that the sample hardly has gets the curvature that it would have with no effects."""
+def _with_missed_columns(problem: Problem, curvature: Curvature) -> Curvature:
+    """Give a column that is nearly absent from the sample a quarter of its curvature at the null point."""
     shares = (problem.moments.class_weights / problem.moments.weight)[-len(problem.free) :, None]
     usual = problem.per_coefficient(shares * (1 - shares) * problem.moments.variances)
     return curvature.plus(np.where(curvature.diagonal < 1e-3 * usual, usual / 4, 0))

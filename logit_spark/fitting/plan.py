@@ -100,7 +100,7 @@ def own_orders(columns: Columns, inputs: Iterable[Input]) -> dict[str, tuple[str
 
 
 def _reasons_to_leave_out(columns: Columns, roles: Reader, excluded: set[Path], options: Options) -> dict[Path, str]:
-    """Why each field that is no default feature is not."""
+    """The fields that are not features by default, each with the reason."""
     taken = {"label": roles.label, "weight": roles.weight, "offset": roles.offset}
     taken |= {"cluster": roles.cluster, "fold group": roles.group}
     reasons: dict[Path, str] = {}
@@ -125,7 +125,7 @@ def _asks_for_features(options: Options) -> bool:
 
 
 def _refuse_if_features_went(left_out: dict[str, str]) -> None:
-    """For a model with no terms. A table of only a label, weights and the like had no features to lose."""
+    """Raise for a model with no terms, unless the table has only a label, weights and the like."""
     lost = [f"\n  {name}: {reason}" for name, reason in left_out.items() if not reason.startswith(_ROLE)]
     if lost:
         more = f"\n  and {len(lost) - _MOST_LISTED:,} more" if len(lost) > _MOST_LISTED else ""
@@ -152,7 +152,7 @@ def _with_roles(reader: Reader, columns: Columns, options: Options) -> Reader:
         held_out=held_out,
         held_out_share=options.validation if isinstance(options.validation, float) else 0.0,
         folds=options.folds if options.cross_validates else 0,
-        # The rule "error" waits until the identifiers are known.
+        # missing="error" is checked later, once identifiers have been left out.
         missing=MissingRule("drop" if options.missing == "drop" else "indicator"),
         seed=options.seed,
     )

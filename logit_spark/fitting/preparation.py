@@ -131,9 +131,8 @@ def _levels_seen(reader: Reader, sums: ColumnSums) -> dict[str, tuple[pa.Array, 
 def _refuse_unusable_rows(opened: Opened[ColumnSums], reader: Reader) -> None:
     if not opened.result.label_rows:
         why = _why_rows_went(opened.counts, reader)
-        raise DataError(
-            f"There are no rows to fit (of {why})." if why else "There are no rows to fit: the table is empty."
-        )
+        detail = f" (of {why})" if why else ": the table is empty"
+        raise DataError(f"There are no rows to fit{detail}.")
     for name, rows in (+opened.counts.undefined).items():
         raise DataError(
             f"The term {name} is undefined in {rows:,} row{'s' * (rows != 1)}, as the logarithm of 0 or a division by "
@@ -154,7 +153,7 @@ def _settle_columns(plan: Plan, stats: ColumnStats, counts: RowCounts, options: 
     categories = [each for each in inputs if each.use == "category"]
     for source in categories:
         _refuse_too_many_levels(source, stats.levels[source.name])
-    if counts.uncomposed and not plan.roles.composes_clusters:  # Spark may have parted one cluster's rows.
+    if counts.uncomposed and not plan.roles.composes_clusters:  # One cluster's rows may be in two partitions.
         return replace(plan, roles=replace(plan.roles, composes_clusters=True)), True
     dropped_rows_for_nothing = options.missing == "drop" and any(counts.missing[each.name] for each in identifiers)
     lacks_levels = not all(stats.levels[each.name].is_whole for each in categories)
@@ -238,7 +237,8 @@ def _prepared(
 
 
 def _refuse_overflow(design: Design, moments: Moments) -> None:
-    if len(overflowed := np.flatnonzero(~np.isfinite(moments.second).all(axis=0))):
+    overflowed = np.flatnonzero(~np.isfinite(moments.second).all(axis=0))
+    if len(overflowed):
         raise DataError(f"The values of {design.names_at(overflowed[:1])[0]!r} are too large to square. Rescale them.")
 
 
@@ -261,11 +261,9 @@ def _label(plan: Plan, opened: Opened[ColumnSums], options: Options, conventions
     source, rows = plan.roles.label, opened.result.label_rows
     assert source
     keeps_all = conventions.every_label_is_a_class or options.model_family.has_margin_per_class
-    order = plan.orders.get(source.name, ())
+    kind, order = source.expression.kind, plan.orders.get(source.name, ())
     try:
-        label = resolve_label(
-            source, source.expression.kind, rows, options.positive, options.negative, keeps_all, order
-        )
+        label = resolve_label(source, kind, rows, options.positive, options.negative, keeps_all, order)
     except LabelError as error:
         if why := _why_rows_went(opened.counts, plan.roles):
             error.args = (f"{error} (Of {why})",)

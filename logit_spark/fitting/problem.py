@@ -19,7 +19,7 @@ FIRST_SMOOTHING = 0.25
 
 @dataclass(frozen=True)
 class Problem:
-    """Arrays are shaped (outputs, columns of the design)."""
+    """One penalised loss to minimise. Arrays are shaped (outputs, columns of the design)."""
 
     family: Family
     penalty: Penalty
@@ -33,15 +33,18 @@ class Problem:
 
     @cached_property
     def free(self) -> np.ndarray:
+        """Which coefficients the optimiser moves."""
         is_free = (self.notes == Note.NONE) | (self.notes == Note.PENALIZED) | (self.notes == Note.SEPARATED)
         return is_free & ~self.pinned
 
     @property
     def outputs(self) -> tuple[int, ...]:
+        """The outputs that have a free coefficient."""
         return tuple(np.flatnonzero(self.free.any(axis=1)).tolist())
 
     @property
     def columns(self) -> np.ndarray:
+        """The columns that have a free coefficient."""
         return np.flatnonzero(self.free.any(axis=0))
 
     @property
@@ -64,12 +67,15 @@ class Problem:
         return replace(self, family=self.family.smoothed(width))
 
     def noting(self, where: np.ndarray, note: Note) -> "Problem":
+        """With a note on the coefficients in a mask, except the hidden ones."""
         return replace(self, notes=np.where(where & (self.notes != Note.HIDDEN), np.int8(note), self.notes))
 
     def with_ridge(self, ridge: np.ndarray) -> "Problem":
+        """With more ridge on each coefficient."""
         return replace(self, penalty=replace(self.penalty, l2=self.penalty.l2 + ridge))
 
     def only(self, kept: np.ndarray) -> "Problem":
+        """With the coefficients outside a mask held at 0."""
         return self.noting(~kept, Note.HIDDEN)
 
     def null_point(self) -> np.ndarray:
@@ -99,7 +105,7 @@ def make_problem(
     ridge: np.ndarray | float = 0.0,
     folds: np.ndarray | None = None,
 ) -> Problem:
-    """`ridge` is added to the penalty that the options ask for."""
+    """The problem under one penalty, on the rows of some `folds`. `ridge` is added to that penalty."""
     moments = data.moments if folds is None else data.moments.of_folds(folds)
     info, conventions = data.info, data.conventions
     strength = reg_param * penalty_factors(data, options)
@@ -109,7 +115,8 @@ def make_problem(
     bounds = list(info.named(options.bounds, "bounds", outputs)) if options.bounds else []
     for output, columns, (low, high) in bounds:
         lower[output, columns], upper[output, columns] = low, high
-    l1, l2 = strength * elastic_net_param * scales, strength * (1 - elastic_net_param) * scales**2 + ridge
+    l1 = strength * elastic_net_param * scales
+    l2 = strength * (1 - elastic_net_param) * scales**2 + ridge
     penalty = Penalty(l1, l2, lower, upper)
 
     is_reference, references = info.references(options.reference or {}, penalty.penalized)
@@ -117,11 +124,12 @@ def make_problem(
     is_constant = (moments.variances == 0) & (info.exists[0] | conventions.zeroes_every_constant | (moments.means == 0))
     is_constant[0] = False
     notes = np.where(penalty.penalized, Note.PENALIZED, Note.NONE).astype(np.int8)
-    # A constant term that may not be 0 is held at its nearest bound.
+    # A constant column's coefficient that may not be 0 is held at its nearest bound.
     nearest = np.clip(0, lower, upper)
     is_held = is_constant & (nearest != 0) & (not conventions.zeroes_every_constant)
     lower[is_held] = upper[is_held] = nearest[is_held]
-    notes[is_constant & ~is_held], notes[:, is_reference | ~info.exists] = Note.CONSTANT, Note.HIDDEN
+    notes[is_constant & ~is_held] = Note.CONSTANT
+    notes[:, is_reference | ~info.exists] = Note.HIDDEN
 
     pinned = np.zeros(notes.shape, bool)
     if outputs > 1 and (conventions.centres_classes or reg_param):

@@ -27,10 +27,11 @@ _FINDINGS = {
 
 
 def make_result(data: PreparedData, problem: Problem, solution: Solution, options: Options) -> FitResult:
+    """The result of a solved problem, as yet without standard errors or metrics."""
     coefficients, penalty = problem.spread(solution.point), problem.penalty
     at_bound = problem.free & ((coefficients == penalty.lower) | (coefficients == penalty.upper))
     notes = problem.noting(at_bound & ~penalty.penalized, Note.BOUNDED).notes
-    # What training never saw gets the mean effect; a term that is listed keeps its own estimate.
+    # A level that training never saw gets the mean effect. A listed coefficient keeps its own estimate.
     estimates = on_own_scale(data, problem, coefficients)
     filled = data.design.with_unseen_levels(estimates, data.moments.means)
     convergence = Convergence(
@@ -42,15 +43,14 @@ def make_result(data: PreparedData, problem: Problem, solution: Solution, option
         history=tuple(map(float, solution.history)),
         mode=data.engine.mode,
     )
+    given = {each.name: as_json(getattr(options, each.name)) for each in fields(options) if each.name != "warm_start"}
     findings = [] if solution.converged else [Finding("unconverged", f"The fit did not converge: {solution.reason}.")]
     return FitResult(
         design=data.design,
         label=data.encoder.label,
         weight=data.plan.roles.weight,
         offset=data.plan.roles.offset,
-        options={
-            each.name: as_json(getattr(options, each.name)) for each in fields(options) if each.name != "warm_start"
-        },
+        options=given,
         schema=data.schema,
         estimates=np.where(notes == Note.HIDDEN, filled, estimates),
         notes=notes,

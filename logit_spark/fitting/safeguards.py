@@ -19,11 +19,13 @@ from logit_spark.passes.separation import Gains, Ranges
 
 SEPARATION_PRIOR = 2.5
 _MARGIN_SPREAD = 1.5
-"""The standard deviation of the margin that the ridge on all terms expects of them together."""
+"""The standard deviation of the margin that a ridge on all coefficients takes as its prior."""
 
 
 @dataclass(frozen=True)
 class Shrinkage:
+    """The default ridge of each column, and the findings that explain it."""
+
     ridge: np.ndarray
     findings: list[Finding]
     is_everywhere: bool
@@ -31,7 +33,8 @@ class Shrinkage:
 
 def shrink_thin_data(data: PreparedData, unshrunk: Problem, is_sampled: bool) -> Shrinkage:
     """The ridge of a fit with no reg_param. `is_sampled` says that weights are no evidence of more rows."""
-    moments, spreads, findings = data.moments, np.full(data.design.width, np.inf), []
+    moments, findings = data.moments, []
+    spreads = np.full(data.design.width, np.inf)
     counts = moments.counts if is_sampled else data.info.repeats
     for term, span in data.design.spans:
         if all(factor.level_names for factor in term.factors) and diagnosis.is_thin(counts[:, span]):
@@ -42,13 +45,14 @@ def shrink_thin_data(data: PreparedData, unshrunk: Problem, is_sampled: bool) ->
             )
             findings.append(Finding("shrinkage", message))
 
-    count, rarest = int(unshrunk.free[:, 1:].sum()), round(counts[:, 0].min())
+    count = int(unshrunk.free[:, 1:].sum())
+    rarest = round(counts[:, 0].min())
     has_too_many = count > MOST_FOR_ERRORS
     is_everywhere = has_too_many or count / max(len(unshrunk.outputs), 1) > rarest
     if is_everywhere:
         rest = np.isinf(spreads) & data.info.exists
         variance = max(float((moments.variances / data.info.units**2)[rest].sum()), 1e-9)
-        # The more rows the rarest class has, the less the prior has to do.
+        # The more rows the rarest class has, the weaker the prior.
         spread = min(_MARGIN_SPREAD / np.sqrt(variance) * max(1, rarest / 100) ** 0.25, SEPARATION_PRIOR)
         spreads[1:][np.isinf(spreads[1:])] = spread
         why = (
@@ -65,12 +69,13 @@ def shrink_thin_data(data: PreparedData, unshrunk: Problem, is_sampled: bool) ->
 
 
 def widest(data: PreparedData) -> str:
+    """The clause of a message that names the term with the most columns, if it has several."""
     term = max(data.design.terms, key=lambda term: term.size)
     return f"; the widest column is {term.name}" if term.size > 1 else ""
 
 
 def without_redundant(data: PreparedData, problem: Problem) -> Problem:
-    """Of unpenalised terms that together say one thing twice, the later go."""
+    """Hold at 0 each unpenalised column that is a linear combination of earlier ones."""
     columns = np.flatnonzero((problem.free & ~problem.penalty.penalized & ~problem.penalty.bounded).any(axis=0))
     if not 1 < len(columns) <= MOST_FOR_ERRORS + 1:
         return problem
@@ -87,20 +92,20 @@ def without_redundant(data: PreparedData, problem: Problem) -> Problem:
 
 
 def with_separation_prior(data: PreparedData, problem: Problem, separated: np.ndarray) -> Problem:
+    """Put a weak normal prior on the separated coefficients, so that their estimates are finite."""
     rows = max(problem.moments.weight, problem.moments.rows)
-    return problem.with_ridge(separated * (data.info.units / SEPARATION_PRIOR) ** 2 / rows).noting(
-        separated, Note.SEPARATED
-    )
+    ridge = separated * (data.info.units / SEPARATION_PRIOR) ** 2 / rows
+    return problem.with_ridge(ridge).noting(separated, Note.SEPARATED)
 
 
 def separated_alone(data: PreparedData, problem: Problem) -> np.ndarray:
-    """The terms that separate a class by themselves."""
+    """Which coefficients' columns separate a class by themselves."""
 
     def found_on(engine: Engine) -> np.ndarray:
         size = 16 * data.moments.counts.size
         ends = engine.run(Ranges(data.encoder), "checking for separation", size=size).values
         cut_off = diagnosis.cut_off(ends, data.plan.has_intercept)
-        # To cut off the reference class is to send all the others away from it.
+        # A column that separates the reference class makes every other class's coefficient diverge.
         return suspects & (cut_off[1:] if len(suspects) == 1 else cut_off | (cut_off[0] & ~problem.free[0]))
 
     suspects = may_separate(problem) & ~problem.penalty.bounded
@@ -108,7 +113,7 @@ def separated_alone(data: PreparedData, problem: Problem) -> np.ndarray:
 
 
 def _sample_first(data: PreparedData, found_on: Callable[[Engine], np.ndarray]) -> np.ndarray:
-    """What is not redundant or separated in the sample is not so in the table, which then needs no pass."""
+    """Check the table only if the sample shows something: what the sample rules out, the table does too."""
     if data.has_pilot and not (found := found_on(data.sample)).any():
         return found
     return found_on(data.engine)
@@ -131,6 +136,7 @@ def separated_together(data: PreparedData, problem: Problem, solution: Solution)
 
 
 def may_separate(problem: Problem) -> np.ndarray:
+    """Which coefficients could grow without limit: the free, unpenalised ones of columns that vary."""
     may = problem.free & ~problem.penalty.penalized & (problem.moments.variances > 0)
     may[:, 0] = False
     return may

@@ -1,4 +1,4 @@
-"""Decides which rows the pilot gets. A plain random sample would miss the rare classes and levels."""
+"""Decides which rows the pilot gets. A uniform random sample would miss the rare classes and levels."""
 
 import numpy as np
 
@@ -10,16 +10,16 @@ from logit_spark.passes.sample_and_moments import Sampler
 
 
 def sample_size(stats: ColumnStats, categories: set[str], row_bytes: float, chosen: int | None) -> int:
-    """As the user chose; else all of a table that is within the driver's limits, or as much as is worth having."""
+    """How many rows to sample: `chosen`, else all of a table within the driver's limits, else enough for a pilot."""
     if chosen:
         return chosen
     most = min(DRIVER_ROWS, int(DRIVER_BYTES / (row_bytes + 8)))  # Each row gets a weight.
     if most >= stats.rows:
         return most
     # A larger sample than this takes longer to fetch and fit than the passes that it saves.
-    terms = len(stats.numbers.mean) + sum(len(sums.mean) for sums in stats.vectors.values())
-    terms += sum(stats.levels[name].levels for name in categories)
-    return min(most, max(40_000, 150 * terms))
+    columns = len(stats.numbers.mean) + sum(len(sums.mean) for sums in stats.vectors.values())
+    columns += sum(stats.levels[name].levels for name in categories)
+    return min(most, max(40_000, 150 * columns))
 
 
 def make_sampler(
@@ -35,7 +35,7 @@ def make_sampler(
     quota = _quota(support[support < stats.rows / 2], size / 2)
 
     def rates(rows: np.ndarray) -> np.ndarray:
-        """What a level adds to the rate that its rows would get anyway. Under a few rows each is no use."""
+        """What each level adds to its rows' chance of being drawn. A quota under five rows is ignored."""
         wanted = np.minimum(quota / np.maximum(rows, 1), 1) * (rows > 0) * (quota >= 5)
         return np.where(wanted > size / 2 / stats.rows, wanted, 0)
 
@@ -65,7 +65,7 @@ def _quota(sizes: np.ndarray, budget: float) -> float:
 
 
 def as_blocks(pieces: list[Rows]) -> list[Rows]:
-    """Many small pieces as a few blocks of a good size."""
+    """Join many small pieces into a few blocks of the usual size."""
     blocks, pending, size = [], [], 0
     for piece in pieces:
         pending.append(piece)

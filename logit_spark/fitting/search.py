@@ -13,6 +13,8 @@ from logit_spark.optim.minimise import Evaluation, Request, Settings, Solution, 
 
 @dataclass(frozen=True)
 class Start:
+    """The coefficients that a search starts from, and the curvature there if it is known."""
+
     coefficients: np.ndarray
     curvature: Curvature | None = None
 

@@ -72,7 +72,7 @@ def _solve_smooth(
     is_firth, hessians = data.options.firth and settings.confirm, Hessians(data)
 
     def hessian_cost(problem: Problem, head: np.ndarray) -> float:
-        if is_firth:  # H is not this objective's Hessian, so L-BFGS must be left to correct it.
+        if is_firth:  # H lacks Firth's term. A high cost makes refreshes rare, so that L-BFGS can correct it.
             return 4
         cost = hessians.cost(data.engine, problem, head, len(problems))
         # A Hessian that counts as free is taken at every step. That is Newton's method, which reaches full precision.
@@ -92,10 +92,11 @@ def _solve_with_corner(
     heads: list[np.ndarray],
     settings: Settings,
 ) -> list[Solution]:
-    """Round the corner less and less, until the true objective stops improving. Its gradient never vanishes."""
+    """Solve with the corner smoothed less and less, until the true objective stops improving."""
     tol = 2e-5 if data.options.tol is None else max(data.options.tol, 1e-9)
     settings = replace(settings, tol=tol / 20, most_gap=math.inf, polish=False, is_often_flat=True)
-    width, starts, active = FIRST_SMOOTHING, list(starts), list(range(len(problems)))
+    width, starts = FIRST_SMOOTHING, list(starts)
+    active = list(range(len(problems)))
     solutions: dict[int, Solution] = {}
     while active:
         some = [problems[n] for n in active]
@@ -104,12 +105,13 @@ def _solve_with_corner(
         points = [problem.spread(each.point) for problem, each in zip(some, latest, strict=True)]
         losses = mean_losses(data, data.engine, some, points)
         for n, new, point, loss in zip(tuple(active), latest, points, losses, strict=True):
-            value, old = loss + problems[n].penalty.value(point), solutions.get(n)
+            value = loss + problems[n].penalty.value(point)
+            old = solutions.get(n)
             solutions[n] = replace(new.after(old) if old else new, value=value)
             is_settled = old and abs(old.value - value) <= tol * value and new.value - value <= 100 * tol * value
             if is_settled or value < 1e-9 or width < 1e-9 or not new.converged:
                 active.remove(n)
-            # The optimum is nearly linear in the width. Following it keeps the same rows in the corner.
+            # The optimum is nearly linear in the width. Extrapolating it keeps the same rows in the corner.
             movement = point - problems[n].spread(old.point) if old else 0
             starts[n] = Start(point + movement * (point != 0) / 4)
         width /= 4

@@ -1,1 +1,1 @@
-"""Standard errors, tests and effects of a fitted model."""
+"""Computes the standard errors, Wald tests and marginal effects of a fitted model."""

@@ -5,7 +5,7 @@ from scipy import linalg, special
 
 
 def inverse(matrix: np.ndarray) -> np.ndarray | None:
-    """Of a symmetric matrix, which is overwritten; None if it is singular to rounding."""
+    """Invert a symmetric matrix, which is overwritten. None if it is singular to rounding."""
     if not (matrix.diagonal() > 0).all():
         return None
     scale = np.sqrt(matrix.diagonal())
@@ -20,9 +20,9 @@ def inverse(matrix: np.ndarray) -> np.ndarray | None:
     return lower + np.tril(lower, -1).T
 
 
-def cluster_correction(clusters: int, rows: int, terms: int) -> float:
+def cluster_correction(clusters: int, rows: int, coefficients: int) -> float:
     """The small-sample factor that statsmodels applies."""
-    return clusters / (clusters - 1) * (rows - 1) / max(rows - terms, 1)
+    return clusters / (clusters - 1) * (rows - 1) / max(rows - coefficients, 1)
 
 
 def wald_test(estimates: np.ndarray, covariance: np.ndarray) -> tuple[float, int, float]:
@@ -33,7 +33,7 @@ def wald_test(estimates: np.ndarray, covariance: np.ndarray) -> tuple[float, int
 
 
 def variance_inflation(hessian: np.ndarray, variances: np.ndarray, has_intercept: bool) -> np.ndarray:
-    """Each variance, over what it would be were the term uncorrelated with the others. The intercept is first."""
+    """Each variance, over what it would be were its column uncorrelated with the others. The intercept is first."""
     explained = hessian[0] ** 2 / hessian[0, 0] if has_intercept else 0
     return variances * (hessian.diagonal() - explained)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from logit_spark.errors import DataError
+from logit_spark.fitting.objective import last_answer
 from logit_spark.fitting.preparation import PreparedData
 from logit_spark.fitting.problem import Problem
 from logit_spark.inference import covariance as formulas
 from logit_spark.linalg.block import packed_size, unpack_symmetric
 from logit_spark.model.result import Finding, Note, Statistics, wald_figures
 from logit_spark.optim.minimise import Solution
-from logit_spark.options import Options
 from logit_spark.passes.inference import ScoreProducts
 
 _FEW_CLUSTERS = 20
@@ -19,14 +19,16 @@ _FEW_CLUSTERS = 20
 
 @dataclass
 class Inference:
+    """What inference adds to a fit's result."""
+
     std_errors: np.ndarray | None = None
     statistics: Statistics = field(default_factory=Statistics)
     tables: dict[str, dict[str, list]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
 
-def infer(data: PreparedData, problem: Problem, solution: Solution, notes: np.ndarray, options: Options) -> Inference:
-    """A term with a note has no error of its own. One at its bound is treated as fixed there."""
+def infer(data: PreparedData, problem: Problem, solution: Solution, notes: np.ndarray) -> Inference:
+    """Standard errors and their tables. A coefficient with a note has none, and one at a bound counts as fixed."""
     assert solution.last.curvature
     result, weight = Inference(), problem.moments.weight
     varies = problem.free & (notes != Note.BOUNDED)
@@ -38,7 +40,7 @@ def infer(data: PreparedData, problem: Problem, solution: Solution, notes: np.nd
         return Inference(findings=[Finding("errors", "The Hessian is singular, so there are no standard errors.")])
 
     coefficients = problem.spread(solution.point)
-    covariance, result.statistics = _covariance(data, problem, coefficients, varies, bread, options)
+    covariance, result.statistics = _covariance(data, problem, coefficients, varies, bread)
     outputs, columns = np.nonzero(varies)
     variances = covariance.diagonal().copy()
     if data.encoder.center is not None:
@@ -51,7 +53,7 @@ def infer(data: PreparedData, problem: Problem, solution: Solution, notes: np.nd
     if clusters < _FEW_CLUSTERS:
         message = f"There are only {clusters} clusters, so the clustered errors are likely to be too small."
         result.findings.append(Finding("errors", message))
-    if options.cluster:
+    if data.options.cluster:
         is_void = is_valid & (variances < 1e-10 * bread.diagonal() * weight / problem.moments.rows)
         is_valid &= ~is_void
         if is_void.any():
@@ -82,13 +84,18 @@ def _marginal_effects(
     shown: np.ndarray,
 ) -> dict[str, list]:
     """`covariance` and `shown` are of the coefficients that vary. With more than two classes there are no errors."""
-    coefficients, sums, weight = problem.spread(solution.point), solution.last.details, problem.moments.weight
-    names, columns = np.array(data.design.names(), object), np.nonzero(varies)[1]
+    sums = last_answer(solution)
+    assert sums.hessian_weight is not None
+    assert sums.weight_gradient is not None
+    coefficients, weight = problem.spread(solution.point), problem.moments.weight
+    names = np.array(data.design.names(), object)
+    columns = np.nonzero(varies)[1]
     mean_hessian = sums.hessian_weight.reshape(len(varies), -1) / weight
     if len(varies) == 1:
         weight_gradient = sums.weight_gradient[columns] / weight
         effects = formulas.marginal_effects(coefficients[varies], covariance, mean_hessian[0, 0], weight_gradient)
-        index, figures = {"term": list(names[columns[shown]])}, [each[shown] for each in effects]
+        index = {"term": list(names[columns[shown]])}
+        figures = [each[shown] for each in effects]
     else:
         kept = np.unique(columns[shown])
         classes = [value for value in data.encoder.label.values for _ in kept]
@@ -98,14 +105,10 @@ def _marginal_effects(
 
 
 def _covariance(
-    data: PreparedData,
-    problem: Problem,
-    coefficients: np.ndarray,
-    varies: np.ndarray,
-    bread: np.ndarray,
-    options: Options,
+    data: PreparedData, problem: Problem, coefficients: np.ndarray, varies: np.ndarray, bread: np.ndarray
 ) -> tuple[np.ndarray, Statistics]:
-    """Also the statistics that say which kind it is."""
+    """The classical, robust or clustered covariance, and the statistics that say which it is."""
+    options = data.options
     # Class weights are not counts of rows, so classical errors would be wrong.
     is_robust = options.cov_type == "robust" or options.class_weight is not None
     if not (is_robust or options.cluster):
@@ -136,21 +139,21 @@ def _wald_tests(
         members = np.flatnonzero((span.start <= columns) & (columns < span.stop) & is_valid)
         if len(members) and term.has_joint_test and (span.stop - span.start > 1 or len(members) > 1):
             test = formulas.wald_test(estimates[members], covariance[np.ix_(members, members)])
-            # The clusters' scores add up to 0, so they can test one term fewer than their number.
+            # The clusters' scores add up to 0, so they can test one coefficient fewer than their number.
             tests.append((term.name, *(test if len(members) < clusters else (np.nan, len(members), np.nan))))
     return dict(zip(("column", "chi_square", "df", "p_value"), map(list, zip(*tests, strict=True)), strict=False))
 
 
-def fit_statistics(problem: Problem, mean_loss: float, null_loss: float, counts_terms: bool) -> Statistics:
-    """`counts_terms` is false where a penalty makes the number of terms overstate the model's freedom."""
-    weight, terms = problem.moments.weight, int(problem.free.sum())
+def fit_statistics(problem: Problem, mean_loss: float, null_loss: float, counts_coefficients: bool) -> Statistics:
+    """Deviances and information criteria. The criteria need `counts_coefficients`, which a penalty rules out."""
+    weight, count = problem.moments.weight, int(problem.free.sum())
     deviance = 2 * weight * mean_loss
     figures: Statistics = {
         "deviance": deviance,
         "null_deviance": 2 * weight * null_loss,
         "log_likelihood": -deviance / 2,
+        "pseudo_r2": 1 - mean_loss / null_loss,
     }
-    figures["pseudo_r2"] = 1 - mean_loss / null_loss
-    if counts_terms:
-        figures |= {"aic": deviance + 2 * terms, "bic": deviance + terms * float(np.log(weight))}
+    if counts_coefficients:
+        figures |= {"aic": deviance + 2 * count, "bic": deviance + count * float(np.log(weight))}
     return figures

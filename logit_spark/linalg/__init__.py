@@ -1,1 +1,1 @@
-"""A block of the design matrix, and its three products. Runs on executors."""
+"""Stores a block of the design matrix as dense, one-hot and sparse parts, and computes its products."""

@@ -10,6 +10,8 @@ from logit_spark.linalg.parts import OneHot, Part, cross
 
 @dataclass
 class Block:
+    """Some rows of the design matrix, as parts that hold different columns."""
+
     parts: list[Part]
     rows: int
     width: int
@@ -35,10 +37,11 @@ class Block:
                 half[_cells(left, right)] += cross(left, right, weights / 2 if left is right else weights)
 
     def squared(self) -> "Block":
+        """With every value squared."""
         return Block([part.squared() for part in self.parts], self.rows, self.width)
 
     def select(self, columns: np.ndarray) -> "Block":
-        """These columns, in rising order, followed by a spare one that holds nothing of use."""
+        """These columns, in rising order, followed by a spare one that takes the one-hot levels that are left out."""
         spare = len(columns)
         position = np.full(self.width, spare, np.int32)
         position[columns] = np.arange(spare)
@@ -50,7 +53,7 @@ class Block:
         return Block(parts, self.rows, spare + 1)
 
     def to_dense(self) -> np.ndarray:
-        """Shaped (rows, width)."""
+        """The block as one array, shaped (rows, width)."""
         matrix = np.zeros((self.rows, self.width))
         for part in self.parts:
             matrix[:, part.columns] = part.by_row.toarray() if sparse.issparse(part.by_row) else part.by_row  # type: ignore[union-attr]
@@ -66,6 +69,7 @@ def _cells(left: Part, right: Part) -> tuple:
 
 
 def packed_size(size: int) -> int:
+    """How many entries the lower triangle of a square of this side has."""
     return size * (size + 1) // 2
 
 
@@ -76,6 +80,7 @@ def pack_symmetric(half: np.ndarray, packed: np.ndarray) -> None:
 
 
 def unpack_symmetric(packed: np.ndarray, size: int) -> np.ndarray:
+    """The symmetric matrix whose lower triangle `pack_symmetric` wrote."""
     matrix = np.empty((size, size))
     for row in range(size):
         matrix[row, : row + 1] = matrix[: row + 1, row] = packed[packed_size(row) : packed_size(row + 1)]

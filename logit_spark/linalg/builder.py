@@ -28,7 +28,7 @@ class BlockBuilder:
         self._parts.append(part)
 
     def block(self) -> Block:
-        """Columns are shifted as they are copied. Shifting after the products would lose 1.7e9 + 60x to rounding."""
+        """The block, centred as it is copied. Centring after the products would lose 1.7e9 + 60x to rounding."""
         columns = np.concatenate([columns for _, columns in self._dense])
         shifts = np.zeros(len(columns)) if self._center is None else self._center[columns]
         stacked, start = np.empty((len(columns), self._rows)), 0

@@ -1,4 +1,4 @@
-"""Three ways to store some columns of a block of rows. `columns` says which of the model's terms they are."""
+"""Three ways to store some columns of a block of rows. `columns` says which columns of the design they are."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,28 +13,36 @@ Extent = tuple[np.ndarray, np.ndarray]
 
 @dataclass
 class Dense:
+    """Columns with every value stored. The other kinds of part have the same methods."""
+
     values: np.ndarray
     """Shaped (columns, rows), and laid out by column or by row as Arrow delivered them."""
     columns: Columns
 
     def matvec(self, coefficients: np.ndarray) -> np.ndarray:
+        """Margins, (vectors, rows), from coefficients, (vectors, columns)."""
         return coefficients @ self.values
 
     def rmatvec(self, weights: np.ndarray) -> np.ndarray:
+        """Weighted sums, (vectors, columns), from weights, (vectors, rows)."""
         return weights @ self.values.T
 
     def squared(self) -> "Dense":
+        """With every value squared."""
         return Dense(self.values**2, self.columns)
 
     def keep(self, kept: np.ndarray, columns: np.ndarray, spare: int) -> "Dense":
+        """The columns in the mask `kept`, renumbered as `columns`."""
         return Dense(self.values if kept.all() else self.values[kept], columns)
 
     def extent(self, rows: np.ndarray) -> Extent:
+        """Each column's least and greatest value in some rows."""
         values = take_rows(self.values, rows)
         return values.min(axis=1), values.max(axis=1)
 
     @cached_property
     def by_row(self) -> np.ndarray:
+        """The values, shaped (rows, columns)."""
         return np.ascontiguousarray(self.values.T)
 
 
@@ -48,6 +56,7 @@ class OneHot:
     values: np.ndarray | None = None
 
     def scaled(self, weights: np.ndarray) -> np.ndarray:
+        """Weights times each row's value."""
         return weights if self.values is None else weights * self.values
 
     def matvec(self, coefficients: np.ndarray) -> np.ndarray:
@@ -69,6 +78,7 @@ class OneHot:
         return _stored_extent(self.codes[rows], values, len(rows), self.size)
 
     def weighted(self, weights: np.ndarray) -> sparse.csr_matrix:
+        """The matrix, (rows, columns), with each row times its weight."""
         count = len(self.codes)
         return sparse.csr_matrix((self.scaled(weights), self.codes, np.arange(count + 1)), (count, self.size))
 
@@ -79,6 +89,8 @@ class OneHot:
 
 @dataclass
 class Sparse:
+    """Columns stored as a CSR matrix, shaped (rows, columns)."""
+
     by_row: sparse.csr_matrix
     columns: Columns
 
@@ -102,6 +114,7 @@ class Sparse:
         return _stored_extent(matrix.indices, matrix.data, *matrix.shape)
 
     def weighted(self, weights: np.ndarray) -> sparse.csr_matrix:
+        """The matrix with each row times its weight."""
         return with_values(self.by_row, self.by_row.data * np.repeat(weights, np.diff(self.by_row.indptr)))
 
 
@@ -126,11 +139,12 @@ def cross(left: Part, right: Part, weights: np.ndarray) -> np.ndarray:
 
 
 def take_rows(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Of a matrix shaped (columns, rows). Taking against its layout would copy all of it first."""
+    """Some rows of a matrix shaped (columns, rows). Taking against its layout would copy all of it first."""
     return values.T.take(rows, axis=0).T if values.flags.f_contiguous else values.take(rows, axis=1)
 
 
 def with_values(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_matrix:
+    """A matrix with the same stored positions, and other values there."""
     return sparse.csr_matrix((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
@@ -143,5 +157,5 @@ def _stored_extent(columns: np.ndarray, values: np.ndarray, rows: int, size: int
         low, high = np.full(size, np.inf), np.full(size, -np.inf)
         np.minimum.at(low, columns, values)
         np.maximum.at(high, columns, values)
-    gaps = stored < rows
-    return np.where(gaps, np.minimum(low, 0), low), np.where(gaps, np.maximum(high, 0), high)
+    has_zeros = stored < rows
+    return np.where(has_zeros, np.minimum(low, 0), low), np.where(has_zeros, np.maximum(high, 0), high)

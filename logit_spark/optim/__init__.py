@@ -1,1 +1,1 @@
-"""The optimiser. It sees an objective, and never data."""
+"""Minimises a smooth loss under a lasso, a ridge and bounds. It sees values and gradients, and never data."""

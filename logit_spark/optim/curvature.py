@@ -19,35 +19,39 @@ class Curvature:
     """Of all coefficients. In the head it replaces the block's own, so that a ridge needs no copy of the block."""
     intercept_coupling: sparse.csr_matrix | None = None
     """L, which makes the estimate (I + L)ᵀ M (I + L) for that matrix M. Its rows are intercepts, and hold the means
-    of the columns outside the head. Without it those columns would all push the intercept's way at once."""
+    of the columns outside the head. Without it, each of those columns would repeat the intercept's step."""
     _factor: tuple = field(default=(None, None), repr=False)
 
     @property
     def is_complete(self) -> bool:
+        """Whether the dense block covers every coefficient."""
         return len(self.head) == len(self.diagonal)
 
     def plus(self, diagonal: np.ndarray) -> "Curvature":
+        """With `diagonal` added, as for a ridge."""
         return Curvature(self.head, self.block, self.diagonal + diagonal, self.intercept_coupling)
 
     def blended(self, other: "Curvature", share: float) -> "Curvature":
-        """With a share of another estimate that has the same head."""
+        """The weighted mean with another estimate that has the same head, and gets the weight `share`."""
         block = (1 - share) * self.block + share * other.block
-        return Curvature(
-            self.head, block, (1 - share) * self.diagonal + share * other.diagonal, self.intercept_coupling
-        )
+        diagonal = (1 - share) * self.diagonal + share * other.diagonal
+        return Curvature(self.head, block, diagonal, self.intercept_coupling)
 
     def select(self, kept: np.ndarray) -> "Curvature":
+        """The estimate for the coefficients in a mask."""
         in_head = kept[self.head]
         block = self.block if in_head.all() else self.block[np.ix_(in_head, in_head)]
         intercept_coupling = None if self.intercept_coupling is None else self.intercept_coupling[kept][:, kept]
         return Curvature((np.cumsum(kept) - 1)[self.head[in_head]], block, self.diagonal[kept], intercept_coupling)
 
     def head_matrix(self) -> np.ndarray:
+        """A copy of the dense block, with its current diagonal."""
         matrix = self.block.copy()
         np.fill_diagonal(matrix, self.diagonal[self.head])
         return matrix
 
     def times(self, vector: np.ndarray) -> np.ndarray:
+        """The product with a vector."""
         vector = vector if self.intercept_coupling is None else vector + self.intercept_coupling @ vector
         product, head = self.diagonal * vector, vector[self.head]
         product[self.head] += self.block @ head - self.block.diagonal() * head
@@ -75,7 +79,7 @@ class Curvature:
 
 
 def _cholesky(block: np.ndarray, kept: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """Of the block scaled to a unit diagonal. A singular one, as a lasso's may be, gets the least ridge that serves."""
+    """Factor the block, scaled to a unit diagonal. A singular one gets the least ridge that lets it be factored."""
     for ridge in (0, 1e-9, 1e-6, 1e-3, 1, len(scale)):
         matrix = (block if kept.all() else block[np.ix_(kept, kept)]) / scale
         matrix /= scale[:, None]
@@ -109,7 +113,7 @@ class QuasiNewton:
         self._compact: tuple[np.ndarray, np.ndarray] | None = None
 
     def refresh(self, start: Curvature) -> None:
-        """A complete Hessian knows all that the corrections did. A partial one does not."""
+        """Take a new starting matrix. A complete Hessian makes the corrections obsolete, so they are dropped."""
         self.start, self._compact = start, None
         if start.is_complete:
             self.forget()
@@ -122,6 +126,7 @@ class QuasiNewton:
         return had_any
 
     def learn(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
+        """Add the correction from one step, unless the loss showed no positive curvature along it."""
         if self._pairs:
             step, gradient_change = _conjugated(step, gradient_change, *self._pairs[-1])
         curvature = step @ gradient_change
@@ -134,6 +139,7 @@ class QuasiNewton:
             self._hessian_scale = float(change @ self.start.solve(change))
 
     def times(self, vector: np.ndarray) -> np.ndarray:
+        """The product of the estimate with a vector."""
         product = self._hessian_scale * self.start.times(vector)
         if not self._pairs:
             return product
@@ -141,6 +147,7 @@ class QuasiNewton:
         return product - np.linalg.solve(middle, sides @ vector) @ sides
 
     def solve(self, vector: np.ndarray, free: np.ndarray | None = None) -> np.ndarray:
+        """Solve for a vector, holding the coefficients that are not `free` at 0."""
         if free is None:
             return self._two_loops(vector)
         solution = self.start.solve(vector, free) / self._hessian_scale

@@ -20,20 +20,25 @@ class Penalty:
 
     @cached_property
     def is_smooth(self) -> bool:
+        """Whether there is no lasso and no bound."""
         return not (self.l1.any() or self.bounded.any())
 
     @property
     def bounded(self) -> np.ndarray:
+        """Which coefficients have a finite bound."""
         return np.isfinite(self.lower) | np.isfinite(self.upper)
 
     @property
     def penalized(self) -> np.ndarray:
+        """Which coefficients have a lasso or a ridge."""
         return (self.l1 > 0) | (self.l2 > 0)
 
     def value(self, x: np.ndarray) -> float:
+        """The penalty at `x`."""
         return float(np.vdot(self.l2 * x, x) / 2 + (0 if self.is_smooth else np.vdot(self.l1, np.abs(x))))
 
     def l1_change(self, x: np.ndarray, moved: np.ndarray) -> float:
+        """How much the lasso grows from `x` to `moved`."""
         return 0.0 if self.is_smooth else float(self.l1 @ (np.abs(moved) - np.abs(x)))
 
     def steepest(self, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:

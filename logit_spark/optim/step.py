@@ -9,15 +9,15 @@ from logit_spark.optim.penalty import Penalty
 def model_minimum(
     x: np.ndarray, gradient: np.ndarray, model: QuasiNewton, penalty: Penalty
 ) -> tuple[np.ndarray, float]:
-    """The point, and how much lower the model is there."""
+    """The point that minimises the model from `x`, and the decrease that the model predicts there."""
     if penalty.is_smooth:
         step = model.solve(gradient)
         return x - step, float(gradient @ step) / 2
 
     # An active-set method. A rough model is not worth solving exactly.
-    point, slope, decrease = x, gradient, 0.0
+    point, model_gradient, decrease = x, gradient, 0.0
     for _ in range(200 if model.start.is_complete else 10):
-        steepest = penalty.steepest(point, slope)
+        steepest = penalty.steepest(point, model_gradient)
         low, high = penalty.smooth_box(point, steepest)
         direction = _newton_direction(point, steepest, low, high, model)
         with np.errstate(all="ignore"):
@@ -27,14 +27,14 @@ def model_minimum(
         while True:
             moved = np.clip(point + length * direction, low, high)
             step = moved - point
-            push = model.times(step)
-            gain = -float(step @ (steepest + push / 2))
+            gradient_change = model.times(step)
+            gain = -float(step @ (steepest + gradient_change / 2))
             if gain > 0 or length <= room * (1 + 1e-9):
                 break
             length = max(length / 4, room * (1 + 1e-10))
         if gain <= 0:
             break
-        point, slope, decrease = moved, slope + push, decrease + gain
+        point, model_gradient, decrease = moved, model_gradient + gradient_change, decrease + gain
         if room >= 1 and gain <= 1e-4 * decrease:
             break
     return point, decrease
@@ -43,7 +43,7 @@ def model_minimum(
 def _newton_direction(
     point: np.ndarray, steepest: np.ndarray, low: np.ndarray, high: np.ndarray, model: QuasiNewton
 ) -> np.ndarray:
-    """Over the coefficients that can move, less those that it would push straight out of their limits."""
+    """Newton's direction over the free coefficients, holding those that it would gradient_change past a limit."""
     free = (steepest != 0) | ((low < point) & (point < high))
     while True:
         direction = -model.solve(steepest, free)

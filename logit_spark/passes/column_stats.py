@@ -68,7 +68,7 @@ def _vector_sums(vectors: Vectors, weights: np.ndarray) -> NumberSums:
         ones = np.ones(len(weights))
         known = matrix if missing is None else with_values(matrix, np.nan_to_num(matrix.data))
         nonzero = with_values(matrix, (matrix.data != 0).astype(np.float64)).T @ ones
-        # Squares decide on centring, which only a column with no zeros can have.
+        # The squares only decide whether to centre a column, and one with zeros is never centred.
         squares = [known.power(2).T @ ones] if nonzero.max(initial=0) == len(weights) else []
         sums = NumberSums(present=Ragged(np.array([known.T @ weights, nonzero, *squares])))
         if missing is not None:

@@ -27,6 +27,7 @@ class EncodedBlock:
     weights: np.ndarray
 
     def margins(self, coefficients: np.ndarray) -> np.ndarray:
+        """Margins with the offset added, shaped (vectors, rows)."""
         margins = self.block.matvec(coefficients)
         return margins if self.rows.offset is None else np.add(margins, self.rows.offset, out=margins)
 
@@ -41,7 +42,7 @@ class Encoder:
     class_weights: np.ndarray | None
 
     def encoded(self, blocks: Iterator[Rows], cells_per_row: int = 1) -> Iterator[EncodedBlock]:
-        """Blocks are cut so that a caller's arrays of `cells_per_row` numbers a row stay small."""
+        """Encode the blocks, cut so that a caller's arrays of `cells_per_row` numbers a row stay small."""
         for block in blocks:
             for rows in block.split(_MOST_CELLS // cells_per_row):
                 classes = self.label.classes_of(rows)

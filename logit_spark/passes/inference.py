@@ -57,11 +57,13 @@ class ScoreProducts:
                     scores[0] += pending[0]
                     pending = pending[:0]
                 # The last cluster may go on in the next block.
-                scores, pending, pending_cluster = np.vstack([pending, scores[:-1]]), scores[-1:], clusters[-1]
+                scores, pending = np.vstack([pending, scores[:-1]]), scores[-1:]
+                pending_cluster = clusters[-1]
             half[:-1, :-1] += scores.T @ scores / 2
             count += len(scores)
         half[:-1, :-1] += pending.T @ pending / 2
-        pack_symmetric(half, packed := np.empty(packed_size(size)))
+        packed = np.empty(packed_size(size))
+        pack_symmetric(half, packed)
         return ScoreSums(packed, count + len(pending))
 
 

@@ -18,7 +18,7 @@ class Query:
     """A point at which the loss and its derivatives are wanted."""
 
     coefficients: np.ndarray
-    """Shaped (outputs, terms)."""
+    """Shaped (outputs, columns of the design)."""
     family: Family
     folds: np.ndarray | None = None
     """For each fold, whether its rows count. None is all rows."""
@@ -30,10 +30,12 @@ class Query:
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
+        """The pairs of outputs whose blocks of the Hessian are wanted."""
         return list(combinations_with_replacement(self.outputs, 2)) if self.columns is not None else []
 
     @property
     def result_bytes(self) -> int:
+        """About the size of one partition's answer."""
         block = 0 if self.columns is None else len(self.pairs) * packed_size(len(self.columns))
         return 8 * (block + self.coefficients.size * (1 + self.weight_gradient))
 
@@ -73,7 +75,8 @@ class ObjectivePass:
         hessians = {number: _Hessian(query) for number, query in enumerate(self.queries) if query.pairs}
         families = {query.family for query in self.queries}
         outputs = len(self.queries[0].coefficients)
-        for encoded in self.encoder.encoded(blocks, max(len(stacked), outputs**2 * bool(hessians))):
+        cells_per_row = max(len(stacked), outputs**2) if hessians else len(stacked)
+        for encoded in self.encoder.encoded(blocks, cells_per_row):
             margins = encoded.margins(stacked)
             targets = {family: family.targets(encoded.classes) for family in families}
             for number, query in enumerate(self.queries):

@@ -1,4 +1,4 @@
-"""The second pass: draw the pilot's sample, and take the moments of every term."""
+"""The second pass: draw the pilot's sample, and take the moments of every column of the design."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ class Sampler:
         assert rows.key is not None
         chance = self._chance(rows)
         lots = uniform(rows.key, self.seed + 2**40)
-        # Identical rows share a key, and must not all come or all stay.
+        # Identical rows share a key, so each duplicate gets a random draw of its own.
         duplicates = pd.Index(rows.key).duplicated()
         random = np.random.default_rng([self.seed, int(rows.key.sum()), int(rows.key[0])])
         lots[duplicates] = random.random(duplicates.sum())
@@ -41,7 +41,8 @@ class Sampler:
         return Rows.concatenate([replace(rows[kept], weight=rows.weights[kept] / chance[kept])])
 
     def _chance(self, rows: Rows) -> np.ndarray:
-        chance, rare = self.class_rates[self.label.classes_of(rows)], np.flatnonzero(self.number_rates)
+        chance = self.class_rates[self.label.classes_of(rows)]
+        rare = np.flatnonzero(self.number_rates)
         chance += self.number_rates[rare] @ (rows.numbers[rare] != 0)
         for name, (hashes, rates) in self.level_rates.items():
             levels = rows.categories[name]
@@ -84,12 +85,13 @@ class SampleAndMomentsPass:
 
     @property
     def result_bytes(self) -> int:
-        """Of the moments."""
+        """About the size of one partition's moments."""
         return 8 * self.encoder.design.width * (len(self.encoder.label.values) + 1) * max(self.folds, 1)
 
     def __call__(self, blocks: Iterator[Rows]) -> SampleAndMoments:
         classes, folds, width = len(self.encoder.label.values), max(self.folds, 1), self.encoder.design.width
-        sample, sums = [], MomentSums(np.zeros(folds * classes * width), np.zeros(folds * width), np.zeros(folds))
+        sums = MomentSums(np.zeros(folds * classes * width), np.zeros(folds * width), np.zeros(folds))
+        sample = []
         for rows in blocks:
             sample += self.sampler([rows]) if self.sampler else []
             for encoded in self.encoder.encoded(iter([rows]), folds * classes):

@@ -1,4 +1,4 @@
-"""Passes that prove separation, by one term or by a combination."""
+"""Passes that prove separation, by one column of the design or by a combination."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +20,8 @@ class Ranges:
         ends = np.full((2, len(self.encoder.label.values), self.encoder.design.width), np.inf)
         for encoded in self.encoder.encoded(blocks):
             for number in np.flatnonzero(np.bincount(encoded.classes)):
-                members, here = np.flatnonzero(encoded.classes == number), np.zeros((2, encoded.block.width))
+                members = np.flatnonzero(encoded.classes == number)
+                here = np.zeros((2, encoded.block.width))
                 for part in encoded.block.parts:  # A column in no part is all zeros.
                     low, high = part.extent(members)
                     here[:, part.columns] = low, -high

@@ -1,1 +1,1 @@
-"""Chooses among models: the penalty, by cross-validation."""
+"""Chooses a model's penalty by cross-validation."""

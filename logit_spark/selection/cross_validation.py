@@ -1,7 +1,6 @@
-"""Cross-validation over a path of penalties. Every fold and penalty rides the same passes."""
+"""Cross-validation over a path of penalties. All folds and penalties share the same passes."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,11 +14,13 @@ from logit_spark.fitting.solver import fit_many, mean_losses
 from logit_spark.optim.minimise import Solution
 
 _AUTOMATIC_PENALTIES = 12
-_MOST_PATH_TERMS = 5000
+_MOST_PATH_COLUMNS = 5000
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """The chosen penalty, its fit on all rows, and the tables of the cross-validation."""
+
     reg_param: float
     elastic_net_param: float
     coefficients: np.ndarray
@@ -46,7 +47,8 @@ def cross_validate(data: PreparedData) -> Tuning:
         _start_for(problem, on_all[at // len(folds)], starts[at // len(folds)]) for at, problem in enumerate(on_folds)
     ]
     solutions = fit_many(data, on_all + on_folds, starts + fold_starts)
-    if (failed := next((each for each in solutions if not each.converged), None)) and not options.allow_unconverged:
+    failed = next((each for each in solutions if not each.converged), None)
+    if failed and not options.allow_unconverged:
         raise ConvergenceError(
             f"A fit of the cross-validation did not converge: {failed.reason}. "
             "Raise max_iter, or drop the weakest penalties."
@@ -78,44 +80,40 @@ def cross_validate(data: PreparedData) -> Tuning:
         **{f"fold_{number}": column.tolist() for number, column in enumerate(losses.T)},
     }
     chosen = best if options.select == "best" else one_se
-    return Tuning(
-        *grid[chosen],
-        points[chosen],
-        solutions[chosen],
-        {"cv_curve": curve, "cv_path": _path_table(data, grid, path)},
-    )
+    tables = {"cv_curve": curve, "cv_path": _path_table(data, grid, path)}
+    return Tuning(*grid[chosen], points[chosen], solutions[chosen], tables)
 
 
 def _penalties(data: PreparedData, alpha: float) -> list[float]:
-    """From the strongest down. The automatic path starts where the lasso lets in its first term."""
+    """From the strongest down. The automatic path starts where the lasso lets in its first coefficient."""
     options = data.options
     if options.reg_param != ("auto",):
         return sorted(set(options.reg_param or ()), reverse=True)
     moments = data.moments
     weights = penalty_factors(data, options) * data.info.scales(options.standardize, moments)
-    pull = np.abs(moments.null_gradient()[-len(weights) :]) / np.where(weights > 0, weights, np.inf)
-    strongest = max(float(pull.max()), 1e-12) / (alpha or 0.02)
+    entry_points = np.abs(moments.null_gradient()[-len(weights) :]) / np.where(weights > 0, weights, np.inf)
+    strongest = max(float(entry_points.max()), 1e-12) / (alpha or 0.02)
     has_few_rows = data.info.exists.sum() > min(data.summary.class_rows)
     weakest = min(strongest / 100, (1 if has_few_rows and alpha else 0.05) / moments.rows)
     return np.geomspace(strongest, weakest, _AUTOMATIC_PENALTIES).tolist()
 
 
 def _start_for(fold: Problem, whole: Problem, start: Start) -> Start:
-    """A fold starts where the whole table does, less the terms that its rows never have."""
+    """A fold starts where the whole table does, less the columns that its rows never have."""
     if start.curvature is None or (fold.free & ~whole.free).any():
         return Start(start.coefficients)
     return Start(start.coefficients, start.curvature.select(fold.free[whole.free]))
 
 
 def _path_table(data: PreparedData, grid: list, path: list[np.ndarray]) -> dict[str, list]:
-    """The non-zero coefficients under each penalty; of a wide model, those of the terms that matter most."""
+    """The non-zero coefficients under each penalty; of a wide model, those of the columns that matter most."""
     stacked = np.array(path)
     importance = np.abs(stacked).max(axis=(0, 1)) * data.moments.deviations
     importance[0] = np.inf
-    shown = np.sort(np.argsort(-importance)[:_MOST_PATH_TERMS])
+    shown = np.sort(np.argsort(-importance)[:_MOST_PATH_COLUMNS])
     at, outputs, columns = np.nonzero(stacked[:, :, shown])
     names, classes = data.design.names(), data.encoder.label.values
-    table: dict[str, Any] = {"reg_param": [grid[i][0] for i in at], "elastic_net_param": [grid[i][1] for i in at]}
+    table: dict[str, list] = {"reg_param": [grid[i][0] for i in at], "elastic_net_param": [grid[i][1] for i in at]}
     if stacked.shape[1] > 1:
         table["class"] = [classes[output] for output in outputs]
     return table | {

@@ -1,1 +1,1 @@
-"""The session, and what carries code, SQL and bytes between it and Python."""
+"""Finds or starts the Spark session, and carries this package's code and data to its executors."""

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib.resources import files
 from importlib.resources.abc import Traversable
-from typing import Any
 
 import pyarrow as pa
 
@@ -32,22 +31,21 @@ def _archive() -> bytes:
     return zlib.compress(json.dumps(dict(_sources(files("logit_spark"), "logit_spark"))).encode(), 1)
 
 
-def _payload(function: Callable[[Any], Any]) -> bytes:
-    """The function, pickled. A model too wide for a plan is compressed, since most of its terms are often 0."""
+def _payload(function: Callable[..., Iterator]) -> bytes:
+    """The function, pickled. A model too wide for a plan is compressed, since most coefficients are often 0."""
     payload = serialization.dumps(function)
     if not fits_in_plan(len(payload)):
-        payload = serialization.dumps(
-            partial(_run_compressed, pa.compress(payload, "zstd", asbytes=True), len(payload))
-        )
+        compressed = pa.compress(payload, "zstd", asbytes=True)
+        payload = serialization.dumps(partial(_run_compressed, compressed, len(payload)))
         require_room_in_plan(len(payload))
     return payload
 
 
-def _run_compressed(compressed: bytes, size: int, batches: Any) -> Any:
+def _run_compressed(compressed: bytes, size: int, batches: Iterator) -> Iterator:
     return serialization.loads(pa.decompress(compressed, size, "zstd"))(batches)
 
 
-def on_workers(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def on_workers(function: Callable[..., Iterator]) -> Callable[..., Iterator]:
     """Wrap a picklable function of an iterator of batches for `mapInArrow`, `mapInPandas` or a pandas UDF."""
     archive, payload = _archive(), _payload(function)
 

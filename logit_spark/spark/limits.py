@@ -28,6 +28,7 @@ def fits_in_plan(size: int) -> bool:
 
 
 def require_room_in_plan(size: int) -> None:
+    """Raise a `LimitError` if a UDF of this many bytes is too large for Spark Connect."""
     if not fits_in_plan(size):
         raise LimitError(
             f"Under Spark Connect a model travels in one message of at most {_plan_limit() / 2**20:,.0f} MB, and this "

@@ -50,8 +50,8 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-def dumps(value: Any, buffers: list[pickle.PickleBuffer] | None = None) -> bytes:
-    """Given a list, arrays' buffers go there and not into the bytes. `loads` then takes them as `buffers`."""
+def dumps(value: object, buffers: list[pickle.PickleBuffer] | None = None) -> bytes:
+    """Pickle a value. If `buffers` is given, arrays' data goes there, and `loads` must be given it too."""
     file = io.BytesIO()
     _Pickler(file, protocol=5, buffer_callback=None if buffers is None else buffers.append).dump(value)
     return file.getvalue()

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from logit_spark import errors
@@ -26,6 +26,7 @@ _started: WeakSet[SparkSession] = WeakSet()
 
 
 def active_session() -> SparkSession | None:
+    """The running session, if there is one. It neither starts one nor imports PySpark."""
     if "pyspark" not in sys.modules:
         return None
     from pyspark.errors import PySparkException
@@ -59,7 +60,7 @@ def spark_session() -> SparkSession:
             "(macOS: brew install openjdk@17)"
         )
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    settings: dict[str, Any] = {
+    settings: dict[str, bool | float | int | str | None] = {
         "spark.app.name": "logit_spark",
         "spark.driver.memory": f"{_driver_megabytes()}m",
         "spark.log.level": "OFF",
@@ -79,6 +80,7 @@ def _driver_megabytes() -> int:
 
 
 def is_connect(spark: SparkSession) -> bool:
+    """Whether the session is a Spark Connect client, with no JVM of its own."""
     return ".connect." in type(spark).__module__
 
 
