@@ -2,6 +2,7 @@ import doctest
 import inspect
 import re
 from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
 
 import click
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 
 import logit_spark
-from logit_spark import api, keywords
+from logit_spark import keywords
 from logit_spark.cli.main import cli
 from logit_spark.options import LabelOptions, Options, ReadOptions, RowOptions
 
@@ -63,10 +64,12 @@ def test_example_configs_train(name, churn_folder):
     assert logit_spark.load("model").coefficients.estimate["support_calls"] > 0.1
 
 
-def test_docstring_examples_run(spark_in_folder):
+@pytest.mark.parametrize("name", ["api", "evaluation.results", "report.plots", "ml.estimator", "ml.model"])
+def test_docstring_examples_run(name, spark_in_folder):
     model = logit_spark.fit("churn.csv", label="churned", features=["age", "plan", "support_calls"])
-    found = doctest.testmod(api, globs={"logit_spark": logit_spark, "model": model})
-    assert found.attempted > 10
+    given = {"logit_spark": logit_spark, "spark": spark_in_folder, "model": model}
+    found = doctest.testmod(import_module(f"logit_spark.{name}"), globs=given)
+    assert found.attempted >= (11 if name == "api" else 4)
     assert not found.failed
 
 

@@ -16,24 +16,24 @@ from logit_spark.model.json_values import as_json
 from logit_spark.model.result import Finding, FitResult
 from logit_spark.scoring.scorer import Scorer
 
-# Looking at columns one by one gets this many cells, in at least and at most these many rows.
+# The baseline and the search for leaks use about this many cells, and a number of rows within these limits.
 _CELLS, _LEAST_ROWS, _MOST_ROWS = 400_000, 2_000, 20_000
 _LEAST_SAMPLE = 200
-"""A smaller sample of a larger table would mislead more than it tells."""
+"""Training metrics are not computed from a sample smaller than this."""
 
 
 def assess(
     fitted: FitResult, sample: DriverEngine, is_whole: bool, engine: Engine
 ) -> tuple[dict[str, Any], list[Finding]]:
-    """The JSON for `record.assessment`, and what deserves attention. `sample` holds all or some training rows."""
+    """The JSON for `FitResult.assessment`, and what deserves attention. `sample` holds all or some training rows."""
     margins = Scorer.of(fitted).margins_of
     measure = Measure(fitted.family, margins, len(fitted.estimates), fitted.label.classes_of)
     blocks = sample.training_blocks
-    assessment, findings, baseline = dict[str, Any](), [], None
+    assessment, findings, baseline = {}, [], None
 
     if is_whole or sum(map(len, blocks)) >= _LEAST_SAMPLE:
         sums = sample.run(measure, "training metrics")
-        training = Evaluation.of(fitted, sums, measure.rankings(sums, sample.run), from_sample=not is_whole)
+        training = replace(Evaluation.of(fitted, sums, measure.rankings(sums, sample.run)), from_sample=not is_whole)
         rows = _few_rows(fitted, blocks)
         watched = Watched.of(fitted.design, fitted.estimates, rows)
         baseline = Baseline.of(watched, rows, scores_of(fitted.family, margins(rows)), fitted.account.rows_used)
@@ -41,10 +41,11 @@ def assess(
         findings = _leaks(suspicious_columns(watched, rows, fitted.label.classes_of(rows)))
 
     if held_out := fitted.account.rows_held_out:
-        run, measure = partial(engine.run, held_out=True), replace(measure, baseline=baseline)
+        run = partial(engine.run, held_out=True)
+        measure = replace(measure, baseline=baseline)
         sums = run(measure, "evaluating held-out rows", size=measure.size(held_out // engine.partitions))
-        tables = {"drift": baseline.compare(sums.drift, sums.rows, fitted.classes)} if baseline and sums.drift else {}
-        validation = Evaluation.of(fitted, sums, measure.rankings(sums, run), _tables=tables)
+        drift = baseline.compare(sums.drift, sums.rows, fitted.classes) if baseline and sums.drift else None
+        validation = Evaluation.of(fitted, sums, measure.rankings(sums, run), drift)
         assessment["validation"] = validation.to_dict()
         findings += validation.findings
     return assessment, findings

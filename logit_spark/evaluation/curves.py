@@ -1,8 +1,9 @@
 """What is kept of a ranking: its metrics, its deciles, and a curve short enough to save and to draw."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from logit_spark.evaluation.ranking import Ranking
 from logit_spark.families.family import Family
@@ -12,7 +13,7 @@ _SHARES = np.arange(1, 60) / 60
 
 
 def rank_metrics(ranking: Ranking, family: Family) -> dict[str, float]:
-    """NaN where one of the two classes has no rows."""
+    """The metrics that depend only on the scores' order. They are NaN if one of the two classes has no rows."""
     names = "auc", "average_precision", "ks", "best_threshold", "auc_error_bound"
     if not ranking.has_both_classes:
         return dict.fromkeys(names, np.nan)
@@ -47,13 +48,13 @@ def coarse(ranking: Ranking, family: Family) -> Ranking:
     rates = ranking.rates[ranking.above[:, 0] > 0]
     quantiles = ranking.high[np.concatenate([np.searchsorted(-rate, -_SHARES) - 1 for rate in rates])]
     # A score can give away its row's values. So the fewer the rows the coarser the grid, and the top is coarsest.
-    spread, rows = np.ptp(quantiles) or 1, max(len(ranking), ranking.sums[:2].sum())
+    spread = np.ptp(quantiles) or 1
+    rows = max(len(ranking), ranking.sums[:2].sum())
     step, top_step = 10 ** np.floor(np.log10([spread * max(10 / rows, 1e-3), spread]))
     rounded = (np.ceil(quantiles / step) + 0.5) * step
     top = (np.ceil(ranking.high[-1] / top_step) + 0.5) * top_step
-    wanted = np.unique(
-        [*rounded[rounded < ranking.high[-1]], top, *(family.link(_PERCENTS) if family.has_probability else [0])]
-    )
+    round_cuts = family.link(_PERCENTS) if family.has_probability else [0]
+    wanted = np.unique([*rounded[rounded < ranking.high[-1]], top, *round_cuts])
     cuts, firsts = ranking.cut_at(wanted)
     # A cut that was moved to the top of a bin is one row's score, so it goes on to halfway to the next bin.
     cuts = np.where(cuts == wanted, cuts, (cuts + np.append(ranking.low, top)[firsts]) / 2)
@@ -66,7 +67,8 @@ def to_columns(ranking: Ranking) -> dict[str, np.ndarray]:
     return {"margin": ranking.high, "negatives": ranking.sums[0], "positives": ranking.sums[1]}
 
 
-def from_columns(columns: dict[str, Any]) -> Ranking:
+def from_columns(columns: Mapping[str, ArrayLike]) -> Ranking:
+    """The ranking that `to_columns` wrote."""
     high = np.array(columns["margin"], float)
     low = np.nextafter(np.append(-np.inf, high[:-1]), np.inf)
     return Ranking(low, high, np.array([columns["negatives"], columns["positives"], np.zeros(len(high))], float))

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from logit_spark.data.label import ClassValue
 from logit_spark.data.rows import Rows
 from logit_spark.data.sums import Summable
 from logit_spark.terms.category import Category
@@ -31,7 +31,7 @@ class Watched:
 
     @staticmethod
     def of(design: Design, estimates: np.ndarray, rows: Rows) -> "Watched":
-        """Of each vector, the entries that move the margin most in these rows."""
+        """Choose, of each vector, the entries that move the margin most in these rows."""
         entries = {}
         for vector, span in design.vectors:
             sizes = np.asarray(abs(vector.entries(rows).matrix()).sum(axis=0)).ravel()
@@ -46,13 +46,13 @@ class Watched:
 
     @property
     def number_names(self) -> list[str]:
-        return self._numeric_inputs + [
-            f"{name}[{index}]" for name, indices in self.entries.items() for index in indices
-        ]
+        """The name of each number: the numeric inputs, then the vectors' entries."""
+        entries = [f"{name}[{index}]" for name, indices in self.entries.items() for index in indices]
+        return self._numeric_inputs + entries
 
     @property
     def number_columns(self) -> list[int]:
-        """Each number's column in the design; 0 if it is no term by itself."""
+        """Each number's column in the design, or 0 if it has no column of its own."""
         starts = {term.input.name: span.start for term, span in (*self.design.numbers, *self.design.vectors)}
         entries = [starts[name] + index for name, indices in self.entries.items() for index in indices]
         return [starts.get(name, 0) for name in self._numeric_inputs] + entries
@@ -64,8 +64,9 @@ class Watched:
         for name, indices in self.entries.items():
             vectors = rows.vectors[name]
             # A LIBSVM block may be too narrow to have the last of them.
-            picked: Any = vectors.matrix(max(vectors.width, max(indices, default=-1) + 1))[:, indices]
-            pieces.append(np.where(vectors.absent, np.nan, (picked.toarray() if sparse.issparse(picked) else picked).T))
+            picked = vectors.matrix(max(vectors.width, max(indices, default=-1) + 1))[:, indices]
+            dense = picked if isinstance(picked, np.ndarray) else picked.toarray()
+            pieces.append(np.where(vectors.absent, np.nan, dense.T))
         return np.vstack(pieces) if len(pieces) > 1 else pieces[0]
 
 
@@ -78,6 +79,7 @@ class Binned:
 
     @staticmethod
     def of(numbers: np.ndarray, weights: np.ndarray) -> "Binned":
+        """Bin numbers, shaped (numbers, rows), near their deciles."""
         # The deciles of a few values are nearly all of them, so they get a coarser grid.
         known = (~np.isnan(numbers)).sum(axis=1, keepdims=True)
         edges = rounded_edges(numbers, weights, _DECILES, np.maximum(10 / np.maximum(known, 20), _FINE_GRID))
@@ -104,6 +106,7 @@ class Baseline:
 
     @staticmethod
     def of(watched: Watched, rows: Rows, scores: np.ndarray, training_rows: int) -> "Baseline":
+        """The baseline from a sample of the training rows and their scores."""
         numbers = Binned.of(watched.numbers(rows), rows.weights)
         return Baseline(watched, numbers, Binned.of(scores[:_MOST_SCORES], rows.weights), training_rows)
 
@@ -115,6 +118,7 @@ class Baseline:
 
     @staticmethod
     def from_dict(content: dict[str, Any], design: Design, training_rows: int) -> "Baseline":
+        """The baseline that `to_dict` wrote."""
         numbers, scores = (
             Binned(np.array(content[key]["edges"], float), np.array(content[key]["shares"], float))
             for key in ("numbers", "scores")
@@ -123,9 +127,8 @@ class Baseline:
 
     @cached_property
     def _level_bins(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        return {
-            name: _level_bins(category, self.training_rows) for name, category in self.watched.design.categories.items()
-        }
+        categories = self.watched.design.categories
+        return {name: _level_bins(category, self.training_rows) for name, category in categories.items()}
 
     def count(self, rows: Rows, scores: np.ndarray) -> DriftCounts:
         """The weight of these rows in each bin."""
@@ -139,7 +142,7 @@ class Baseline:
             },
         )
 
-    def compare(self, counts: DriftCounts, rows: int, classes: tuple[Any, ...]) -> dict[str, list]:
+    def compare(self, counts: DriftCounts, rows: int, classes: tuple[ClassValue, ...]) -> dict[str, list]:
         """The columns of the drift table: the score first, then the inputs from most to least changed."""
         rows = min(rows, self.training_rows)
         names = [SCORE] if len(self.scores.shares) == 1 else [f"(score of {value})" for value in classes]
@@ -159,7 +162,7 @@ def stability_index(expected: np.ndarray, found: np.ndarray) -> float:
 def rounded_edges(
     numbers: np.ndarray, weights: np.ndarray, quantiles: np.ndarray, grid: np.ndarray | float = _FINE_GRID
 ) -> np.ndarray:
-    """Edges near each number's quantiles. They lie halfway along a round grid, so that none gives away a cell."""
+    """Edges near each number's quantiles. They lie halfway along a round grid, so that none reveals a value."""
     # A thousand rows, evenly spaced by weight, stand for all. Sorting puts their NaNs last.
     picks = np.searchsorted(np.cumsum(weights), (np.arange(1000) + 0.5) / 1000 * weights.sum())
     ordered = np.sort(numbers[:, picks], axis=1)
@@ -182,6 +185,7 @@ def bin_codes(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 def weight_in_bins(numbers: np.ndarray, edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weight in each bin of each number, shaped (numbers, bins)."""
     pairs = zip(numbers, edges, strict=True)
     return np.array([np.bincount(bin_codes(values, cuts), weights, len(cuts) + 2) for values, cuts in pairs])
 

@@ -72,7 +72,7 @@ def _comes_from_spark(table: Table, label: Input, where: Expression | None) -> b
 
 
 def _summed_in_spark(scorer: Scorer, table: Table) -> Scorer | None:
-    """The same margins with most columns folded into a SQL offset, if that spares enough of them the way to Python."""
+    """A scorer with most columns summed in a SQL offset. None unless that keeps enough columns in the JVM."""
     if len(scorer.estimates) > 1 or len(scorer.inputs) < _LEAST_SPARED:
         return None
     with translate_spark_errors():
@@ -113,7 +113,7 @@ class _Job:
         with open_table(self.table, reader, measure, Layout(self.where)) as opened:
             found, counts = opened.result, opened.counts
             if labels and found.labels and (options.positive or options.negative):
-                # The rules of a fit, so that a misspelt value cannot pass for a class.
+                # Check the values as a fit does, so that a misspelt one is an error.
                 resolve_label(labels.input, "text", found.labels, options.positive, options.negative)
             rankings = measure.rankings(found, opened.engine.run)
 
@@ -124,10 +124,8 @@ class _Job:
                 return replace(self, labels=None).run(scorer, baseline)
             reasons = "".join(f", {rows:,} left out ({why})" for why, rows in left_out.items())
             raise DataError(f"There are no rows to evaluate: {counts.read:,} read{reasons}.")
-        tables = {}
-        if baseline and counts.drift:
-            tables["drift"] = baseline.compare(counts.drift, found.rows, fitted.classes)
-        return Evaluation.of(fitted, found, rankings, rows_left_out=left_out, _tables=tables)
+        drift = baseline.compare(counts.drift, found.rows, fitted.classes) if baseline and counts.drift else None
+        return replace(Evaluation.of(fitted, found, rankings, drift), rows_left_out=left_out)
 
 
 def _labels(fitted: FitResult, columns: Columns, options: LabelOptions) -> _Labels | None:

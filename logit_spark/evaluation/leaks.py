@@ -34,9 +34,8 @@ def suspicious_columns(watched: Watched, rows: Rows, classes: np.ndarray) -> dic
     for name, category in watched.design.categories.items():
         levels, codes = np.unique(category.codes(rows), return_inverse=True)
         aucs[name] = _crossed_auc(table(codes, len(levels))[None], judged)[0]
-    return {
-        name: float(aucs[name]) for name in sorted(aucs, key=lambda name: -aucs[name]) if aucs[name] >= SUSPICIOUS_AUC
-    }
+    highest_first = sorted(aucs, key=lambda name: -aucs[name])
+    return {name: float(aucs[name]) for name in highest_first if aucs[name] >= SUSPICIOUS_AUC}
 
 
 def _crossed_auc(tables: np.ndarray, judged: list[int]) -> np.ndarray:

@@ -17,12 +17,12 @@ from logit_spark.scoring.scorer import Scorer
 
 @dataclass(frozen=True, kw_only=True)
 class MarginReader(Reader):
-    """Its blocks have margins for their numbers, so that later passes stage and read next to nothing."""
+    """A reader whose blocks hold margins instead of numbers, so that later passes stage and read very little."""
 
     family: Family
     scorer: Scorer
     baseline: Baseline | None
-    """The columns are here only now, so their drift is counted on the way."""
+    """If given, drift is counted while reading, because the blocks no longer hold the columns."""
 
     def blocks(self, batches: Iterable, counts: RowCounts, remember_duplicates: bool = False) -> Iterator[Rows]:
         for rows in super().blocks(batches, counts):

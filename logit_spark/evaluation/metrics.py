@@ -39,7 +39,7 @@ class Measurements(Summable):
 
 @dataclass(frozen=True)
 class Measure:
-    """The pass that sums all there is to know about a model on some rows."""
+    """The pass that sums a model's metrics, score histograms and drift over some rows."""
 
     family: Family
     margins: Callable[[Rows], np.ndarray]
@@ -57,7 +57,8 @@ class Measure:
         return min(_BINS_A_CLASS, _BINS_IN_ALL // self.outputs)
 
     def __call__(self, blocks: Iterable[Rows]) -> Measurements:
-        total, output_classes = Measurements(), self.family.output_classes(self.outputs)
+        total = Measurements()
+        output_classes = self.family.output_classes(self.outputs)
         for scores, classes, weights in _gathered(self._scored(blocks, total)):
             for output, bins in (self.within or dict.fromkeys(range(self.outputs))).items():
                 is_positive = classes == output_classes[output]
@@ -109,7 +110,7 @@ class Measure:
 
 
 def _gathered(pieces: Iterator[tuple[np.ndarray, ...]]) -> Iterator[list[np.ndarray]]:
-    """Longer pieces, because merging a histogram costs as much for a few rows as for many."""
+    """Join pieces into longer ones, because merging a histogram costs as much for a few rows as for many."""
     pending: list[tuple[np.ndarray, ...]] = []
     for piece in pieces:
         pending.append(piece)

@@ -1,7 +1,7 @@
-"""How scores order two classes: a histogram of bounded size that knows how far its metrics can be off.
+"""How scores order two classes: a histogram of bounded size, with bounds on the error of its metrics.
 
-Each bin records its lowest and highest score. A bin with one score is a true tie. In any other bin the order
-is unknown, which bounds the error of each metric; bins that leave too much doubt are split by another pass.
+Each bin keeps its lowest and highest score. A bin with one score is a true tie. In any other bin the order
+is unknown, which bounds the error of each metric. Bins that allow too much error are split by another pass.
 """
 
 from dataclasses import dataclass
@@ -41,6 +41,7 @@ class Ranking:
         return Ranking(low, high, np.add.reduceat(self.sums, starts, axis=1))
 
     def take(self, bins: np.ndarray) -> "Ranking":
+        """Some of the bins, by position."""
         return Ranking(self.low[bins], self.high[bins], self.sums.take(bins, axis=1))
 
     def joined(self, other: "Ranking") -> tuple["Ranking", np.ndarray]:
@@ -57,6 +58,7 @@ class Ranking:
 
     @property
     def has_both_classes(self) -> bool:
+        """Whether both the negatives and the positives have weight."""
         return bool(self.above[:, 0].all())
 
     @cached_property
@@ -66,13 +68,16 @@ class Ranking:
             return self.above / self.above[:, :1]
 
     def auc(self) -> float:
+        """The area under the ROC curve."""
         false, true = self.rates
         return float((false[:-1] - false[1:]) @ (true[:-1] + true[1:]) / 2)
 
     def ks(self) -> float:
+        """The Kolmogorov–Smirnov distance between the two classes' scores."""
         return float(np.abs(self.rates[1] - self.rates[0]).max())
 
     def average_precision(self) -> float:
+        """The mean of the precision at each positive. NaN if there is none."""
         bins = np.flatnonzero(self.sums[1])
         negative, positive, squares = self.sums[:, bins]
         # A tie is passed all at once. Elsewhere a positive has, on average, itself and half the others ahead.
@@ -101,8 +106,8 @@ class Ranking:
         if not (wide.any() and self.has_both_classes):
             return np.zeros(0, np.intp)
         (false, true), (negatives, positives) = self.rates, self.above
-        widest_gap = np.maximum(true[:-1] - false[1:], false[:-1] - true[1:])
-        hides_ks = wide & (widest_gap > self.ks() + TOLERANCE)
+        greatest_distance = np.maximum(true[:-1] - false[1:], false[:-1] - true[1:])
+        hides_ks = wide & (greatest_distance > self.ks() + TOLERANCE)
         with np.errstate(invalid="ignore"):
             best = positives[:-1] / (positives[:-1] + negatives[1:])
             worst = positives[1:] / (positives[1:] + negatives[:-1])
@@ -116,6 +121,7 @@ class Ranking:
         return np.sort(worst_first[urgency[worst_first] > 0])
 
     def with_split(self, bins: np.ndarray, parts: "Ranking") -> "Ranking":
+        """With some bins replaced by their finer parts."""
         return self.take(np.delete(np.arange(len(self)), bins)).joined(parts)[0]
 
 
@@ -135,10 +141,11 @@ class Histogram:
     def of(
         scores: np.ndarray, positive: np.ndarray, weights: np.ndarray, capacity: int, within: np.ndarray | None
     ) -> "Histogram":
-        """`within`, shaped (2, bins), keeps to the scores from each low to its high."""
+        """The histogram of some scores. `within`, shaped (2, bins), keeps only those between a low and its high."""
         order = np.argsort(scores)
         if within is None:
-            cells, places = np.searchsorted(_ROUND_CUTS, scores[order]), _float_places(scores[order])
+            cells = np.searchsorted(_ROUND_CUTS, scores[order])
+            places = _float_places(scores[order])
         else:
             cells = np.searchsorted(within[0], scores[order], side="right") - 1
             inside = (cells >= 0) & (scores[order] <= within[1, cells])

@@ -11,6 +11,8 @@ from scipy import sparse
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
+    """All that a fitted model needs to predict, apart from its Params."""
+
     matrix: np.ndarray
     """Shaped (outputs, features). A binomial model has one output."""
     intercepts: np.ndarray
@@ -51,6 +53,7 @@ class Coefficients:
 
     @classmethod
     def from_frame(cls, frame: DataFrame) -> Self:
+        """Read the table that `to_frame` or MLlib wrote."""
         (row,) = frame.collect()
         return cls(row.coefficientMatrix.toArray(), row.interceptVector.toArray(), row.numClasses, row.isMultinomial)
 

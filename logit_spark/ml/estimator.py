@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from pyspark.ml.classification import ProbabilisticClassifier
@@ -30,13 +30,22 @@ def _setter(name: str) -> Callable[[Any, Any], Any]:
 
 
 class LogisticRegression(LogisticParams, ProbabilisticClassifier, Saveable):
-    """Takes the keywords of `pyspark.ml.classification.LogisticRegression`; `explainParams()` lists them."""
+    """Takes the keywords of `pyspark.ml.classification.LogisticRegression`; `explainParams()` lists them.
+
+    >>> from pyspark.ml.linalg import Vectors
+    >>> from logit_spark.ml import LogisticRegression
+    >>> rows = [(label, Vectors.dense(x)) for label, x in [(0, 1), (0, 3), (1, 2), (1, 4)]]
+    >>> fitted = LogisticRegression(regParam=0.1).fit(spark.createDataFrame(rows, ["label", "features"]))
+    >>> fitted.numClasses, bool(fitted.coefficients[0] > 0)
+    (2, True)
+    """
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
         self.setParams(**params)
 
     def setParams(self, **params: Any) -> Self:
+        """Set Params by keyword. One given as None is left as it is."""
         known = [param.name for param in self.params]
         if unknown := [name for name in params if name not in known]:
             raise OptionError(f"There is no Param {unknown[0]!r}. {suggestion(unknown[0], known)}")
@@ -100,7 +109,7 @@ def _fit_together(estimators: Sequence[LogisticRegression], dataset: DataFrame) 
         if options[0].bounds or not options[0].fit_intercept:
             raise
         log.warning("Every label is %s, so the model always predicts it.", error.value)
-        certain = _certain_of(error.value, frame, first._family(), declared)
+        certain = _certain_of(cast(float, error.value), frame, first._family(), declared)
         return [each._model(certain, [0.0], dataset) for each in estimators]
     for result in results:
         for finding in result.findings:
@@ -123,9 +132,10 @@ def _coefficients(result: FitResult) -> Coefficients:
     )
 
 
-def _certain_of(label: Any, frame: DataFrame, family: str | None, declared: int) -> Coefficients:
+def _certain_of(label: float, frame: DataFrame, family: str | None, declared: int) -> Coefficients:
     """MLlib's answer to a table of one class: no effects, and an infinite intercept."""
-    classes, width = class_count([label], declared), len(frame.dropna().head(1)[0].features)
+    classes = class_count([label], declared)
+    width = len(frame.dropna().head(1)[0].features)
     is_multinomial = family_of(family, classes) == "multinomial"
     if is_multinomial:
         intercepts = np.where(np.arange(classes) == label, np.inf, 0)

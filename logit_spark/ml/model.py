@@ -24,7 +24,15 @@ from logit_spark.spark.session import is_connect
 
 
 class LogisticRegressionModel(LogisticParams, ProbabilisticClassificationModel, Saveable, JavaMLWritable):  # type: ignore[misc]
-    """Made by `LogisticRegression.fit` or `LogisticRegressionModel.load`. It is saved as MLlib's own model."""
+    """Made by `LogisticRegression.fit` or `LogisticRegressionModel.load`. It is saved as MLlib's own model.
+
+    >>> from pyspark.ml.linalg import Vectors
+    >>> from logit_spark.ml import LogisticRegression
+    >>> rows = [(label, Vectors.dense(x)) for label, x in [(0, 1), (0, 3), (1, 2), (1, 4)]]
+    >>> fitted = LogisticRegression().fit(spark.createDataFrame(rows, ["label", "features"]))
+    >>> fitted.predict(Vectors.dense(5)), fitted.summary.areaUnderROC
+    (1.0, 0.75)
+    """
 
     def __init__(self, numbers: Coefficients) -> None:
         super().__init__()
@@ -116,6 +124,7 @@ class LogisticRegressionModel(LogisticParams, ProbabilisticClassificationModel, 
         return self._summary
 
     def evaluate(self, dataset: DataFrame) -> Any:
+        """The summary of this model on other rows: binary if there are two classes."""
         if not isinstance(dataset, DataFrame):
             raise TypeError(f"dataset must be a DataFrame but got {type(dataset)}.")
         is_binary = self.numClasses <= 2
@@ -124,7 +133,8 @@ class LogisticRegressionModel(LogisticParams, ProbabilisticClassificationModel, 
 
     def _trained_on(self, dataset: DataFrame, history: Sequence[float]) -> Self:
         binary, other = summaries.BinaryLogisticRegressionTrainingSummary, summaries.LogisticRegressionTrainingSummary
-        self._summary = (binary if self.numClasses <= 2 else other)(self, dataset, self._summary_columns(), history)
+        kind = binary if self.numClasses <= 2 else other
+        self._summary = kind(self, dataset, self._summary_columns(), history)
         return self
 
     def _summary_columns(self) -> dict[str, str]:

@@ -12,7 +12,9 @@ from pyspark.sql import functions as F
 from logit_spark.column_type import VECTOR
 from logit_spark.data.inputs import Input
 from logit_spark.data.missing import MissingRule
+from logit_spark.expressions.to_spark import spark_sql
 from logit_spark.expressions.tree import Opaque
+from logit_spark.families.logistic import BinaryLogistic
 from logit_spark.scoring.running import as_column
 from logit_spark.scoring.scorer import Scorer
 from logit_spark.terms.design import Design
@@ -26,7 +28,7 @@ _SCRATCH = "logit_spark_scratch"
 
 
 def scored_in_python(model: LogisticRegressionModel, dataset: DataFrame) -> DataFrame:
-    """For Spark Connect, where the JVM is out of reach."""
+    """Add the output columns with a Python UDF, since Spark Connect has no JVM to run MLlib's model."""
     # A step of its own, so that the margin is computed once.
     frame = dataset.withColumn(_SCRATCH, F.col(model.getFeaturesCol())).withColumn(_SCRATCH, _margin(model))
     margin = F.col(_SCRATCH)
@@ -34,7 +36,7 @@ def scored_in_python(model: LogisticRegressionModel, dataset: DataFrame) -> Data
         raw, probability = margin, _softmax(margin)
         prediction = _likeliest(probability, model._given("thresholds"))
     else:
-        positive = 1 / (1 + F.exp(-margin))
+        positive = F.expr(spark_sql(BinaryLogistic().probability_expression(Opaque(_SCRATCH, "number"))))
         raw, probability = F.array(-margin, margin), F.array(1 - positive, positive)
         prediction = positive > model.getThreshold()
     columns = array_to_vector(raw), array_to_vector(probability), prediction.cast("double")
@@ -54,8 +56,8 @@ def _margin(model: LogisticRegressionModel) -> Column:
 
 
 def _softmax(margins: Column) -> Column:
+    """Unlike the family's softmax, this allows the infinite margin of a model fitted to one class."""
     top = F.array_max(margins)
-    # The top margin may be infinite.
     odds = F.transform(margins, lambda margin: F.when(margin == top, 1.0).otherwise(F.exp(margin - top)))
     return F.aggregate(odds, F.lit(0.0), lambda a, b: a + b, lambda total: F.transform(odds, lambda a: a / total))
 

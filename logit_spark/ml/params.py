@@ -72,20 +72,21 @@ class LogisticParams(_LogisticRegressionParams):
         arrays = {name: self._given(name).toArray() for name in names if self._given(name) is not None}
         return {name: array.reshape(len(array), -1) for name, array in arrays.items()}
 
-    def _bounds(self) -> dict[Any, list[float | None]]:
-        bounds: dict[Any, list[float | None]] = {}
+    def _bounds(self) -> dict[str | tuple[int, str], list[float | None]]:
+        bounds: dict[str | tuple[int, str], list[float | None]] = {}
         for name, array in self._bound_arrays().items():
             if name.endswith("Intercepts") and not self.getFitIntercept():
                 raise OptionError(f"{name} needs fitIntercept=True.")
             for (output, index), value in np.ndenumerate(array):
-                term = "(Intercept)" if name.endswith("Intercepts") else f"features[{index}]"
-                ends = bounds.setdefault((output, term) if len(array) > 1 else term, [None, None])
+                coefficient = "(Intercept)" if name.endswith("Intercepts") else f"features[{index}]"
+                ends = bounds.setdefault((output, coefficient) if len(array) > 1 else coefficient, [None, None])
                 ends[1 if name.startswith("upper") else 0] = value
         return bounds
 
     def _check_bounds(self, outputs: int, features: int) -> None:
         for name, array in self._bound_arrays().items():
-            if array.shape != (shape := (outputs, 1 if name.endswith("Intercepts") else features)):
+            shape = (outputs, 1 if name.endswith("Intercepts") else features)
+            if array.shape != shape:
                 raise OptionError(f"{name} has the shape {array.shape}, and this model needs {shape}.")
 
     def _check_thresholds(self, classes: int) -> None:

@@ -18,7 +18,7 @@ _LARGEST = np.finfo(float).max
 
 
 class Saveable(MLReadable, MLWritable):
-    """Params go in `metadata`, and a model's coefficients in `data`."""
+    """Gives an estimator or a model MLlib's `write` and `read`. Params go in `metadata`, and coefficients in `data`."""
 
     def write(self) -> MLWriter:
         return _Writer(self)

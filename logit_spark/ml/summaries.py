@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from scipy import special
 
 from logit_spark.data.inputs import Use
 from logit_spark.data.missing import MissingRule
@@ -112,6 +111,8 @@ class LogisticRegressionSummary:
 
 
 class LogisticRegressionTrainingSummary(LogisticRegressionSummary):
+    """The summary on the training rows, with the objective at each iteration."""
+
     def __init__(
         self, model: LogisticRegressionModel, dataset: DataFrame, columns: dict[str, str], history: Sequence[float]
     ) -> None:
@@ -151,7 +152,7 @@ class BinaryLogisticRegressionSummary(LogisticRegressionSummary):
         false, true = ranking.above[:, bins]
         precision, recall = true / (true + false), _ratio(true, true[-1])
         return {
-            "threshold": special.expit(ranking.low[bins]),
+            "threshold": BinaryLogistic().inverse_link(ranking.low[bins]),
             "FPR": _ratio(false, false[-1]),
             "precision": precision,
             "recall": recall,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -33,7 +33,8 @@ def fit_candidates(
     first = candidates[0]
     with prepare(table, first, MLLIB) as found:
         _refuse_missing(found.summary)
-        count = class_count(found.encoder.label.values, fewest_classes)
+        labels = cast(Sequence[float], found.encoder.label.values)  # The estimator casts the label to a double.
+        count = class_count(labels, fewest_classes)
         family = family_of(None if auto_family else first.family, count)
         candidates = [replace(options, family=family) for options in candidates]
         data = _with_every_class(found, count)
@@ -45,8 +46,8 @@ def fit_candidates(
         return [make_result(data, *each) for each in zip(problems, solutions, candidates, strict=True)]
 
 
-def class_count(labels: Sequence[Any], fewest: int) -> int:
-    """Labels are class numbers, so every number up to the greatest is a class."""
+def class_count(labels: Sequence[float], fewest: int) -> int:
+    """The number of classes. Labels are class numbers, so every number up to the greatest counts."""
     if wrong := [label for label in labels if not (0 <= label < MOST_CLASSES and label % 1 == 0)]:
         raise LabelError(
             f"Labels must be whole numbers from 0 to {MOST_CLASSES - 1}, and one is {wrong[0]}. "
@@ -56,6 +57,7 @@ def class_count(labels: Sequence[Any], fewest: int) -> int:
 
 
 def family_of(wanted: str | None, classes: int) -> str:
+    """The family of a fit: the one wanted, or else the one that suits the number of classes."""
     if wanted == "binomial" and classes > 2:
         raise LabelError(f"A binomial fit takes the labels 0 and 1, and here they go up to {classes - 1}.")
     return wanted or ("multinomial" if classes > 2 else "binomial")
@@ -63,7 +65,8 @@ def family_of(wanted: str | None, classes: int) -> str:
 
 def _refuse_missing(summary: DataSummary) -> None:
     missing = {**summary.missing, "label": summary.rows_left_out.get("no label", 0)}
-    if listing := ", ".join(f"{name} ({rows:,} row{'s' * (rows != 1)})" for name, rows in missing.items() if rows):
+    listing = ", ".join(f"{name} ({rows:,} row{'s' * (rows != 1)})" for name, rows in missing.items() if rows)
+    if listing:
         raise DataError(f"There is a null or NaN in {listing}. Fill or drop those rows, or use logit_spark.fit.")
 
 

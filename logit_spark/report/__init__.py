@@ -1,1 +1,1 @@
-"""The summary, the report and the plots of a model."""
+"""Presents a fitted model: its text summary, its HTML report, its plots and the files of its folder."""

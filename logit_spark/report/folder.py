@@ -17,6 +17,7 @@ _FORMULA = r"^(?![+-]?\d+(?:\.\d+)?$)(?=\s*[=+\-@]|[\t\r])"
 
 
 def model_files(fitted: FitResult) -> dict[str, bytes]:
+    """The content of each file in a model's folder, by name."""
     return {
         "model.json": dumps(fitted),
         "coefficients.csv": _coefficients_csv(fitted),
@@ -26,6 +27,7 @@ def model_files(fitted: FitResult) -> dict[str, bytes]:
 
 
 def evaluation_files(fitted: FitResult, evaluation: Evaluation) -> dict[str, bytes]:
+    """The content of each file that the evaluate command writes, by name."""
     return {
         "metrics.json": _json(evaluation.to_dict()),
         "report.html": report_html(fitted, stored_evaluations(fitted), evaluation).encode(),
@@ -34,9 +36,9 @@ def evaluation_files(fitted: FitResult, evaluation: Evaluation) -> dict[str, byt
 
 def fit_metrics(fitted: FitResult) -> dict[str, Any]:
     """The content of a model's metrics.json."""
-    told = ("classes", "positive_label", "convergence", "findings", "statistics", "account")
+    names = ("classes", "positive_label", "convergence", "findings", "statistics", "account")
     measured = {which: fitted.assessment[which] for which in ("training", "validation") if which in fitted.assessment}
-    return as_json({"label": fitted.label.input.name} | {name: getattr(fitted, name) for name in told}) | measured
+    return as_json({"label": fitted.label.input.name} | {name: getattr(fitted, name) for name in names}) | measured
 
 
 def _json(content: dict[str, Any]) -> bytes:

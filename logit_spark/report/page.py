@@ -2,7 +2,6 @@
 
 from base64 import b64encode
 from functools import cache
-from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -39,7 +38,8 @@ def report_html(fitted: FitResult, evaluations: dict[str, Evaluation], evaluated
     )
 
 
-def render(template: str, fitted: FitResult, evaluations: dict[str, Evaluation], **more: Any) -> str:
+def render(template: str, fitted: FitResult, evaluations: dict[str, Evaluation], **more: object) -> str:
+    """Fill a template. `more` adds to its variables, or overrides them."""
     given = {"fitted": fitted, "evaluations": evaluations, "findings": fitted.findings, "sections": sections}
     return _templates().get_template(template).render(given | more)
 

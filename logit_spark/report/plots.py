@@ -46,10 +46,12 @@ class Plot(Figure):
     """A Matplotlib figure that a notebook shows by itself."""
 
     def svg(self) -> bytes:
+        """The figure as SVG. The same figure always gives the same bytes."""
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             # The text stays text, and the browser finds a font for it.
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-            self.savefig(file := io.BytesIO(), format="svg", metadata={"Date": None})
+            file = io.BytesIO()
+            self.savefig(file, format="svg", metadata={"Date": None})
         return file.getvalue()
 
     def _repr_svg_(self) -> str:
@@ -57,15 +59,20 @@ class Plot(Figure):
 
 
 class Plots:
-    """Each method returns a figure. Curves are of `evaluation`, or else the held-out or the training rows."""
+    """A model's plots. Curves are of `evaluation`, or else of the held-out rows, or else of the training rows."""
 
     def __init__(self, fitted: FitResult, evaluation: Evaluation | None = None) -> None:
         self._fitted = fitted
         self._evaluation = evaluation or stored(fitted, "validation") or stored(fitted, "training")
 
     def pictures(self) -> dict[str, bytes]:
-        """Every plot that applies to this model, as SVG."""
-        fitted, measured = self._fitted, bool(self._evaluation and self._evaluation.auc is not None)
+        """Every plot that applies to this model, as SVG.
+
+        >>> list(model.plot.pictures())
+        ['odds_ratios', 'roc', 'precision_recall', 'calibration', 'lift', 'convergence']
+        """
+        fitted = self._fitted
+        measured = bool(self._evaluation and self._evaluation.auc is not None)
         applies = {
             "odds_ratios": len(sections.strongest(fitted, 1, with_intercept=False)),
             "roc": measured,
@@ -78,19 +85,23 @@ class Plots:
         return {name: getattr(self, name)().svg() for name, wanted in applies.items() if wanted}
 
     def odds_ratios(self, top: int = 25) -> Plot:
-        """The strongest terms, with 95% intervals. A hinge model has no odds, and shows its coefficients."""
+        """The strongest odds ratios, with 95% intervals. A hinge model has no odds, and shows its coefficients.
+
+        >>> model.plot.odds_ratios(top=10).savefig("odds.png")
+        """
         table = sections.strongest(self._fitted, top, with_intercept=False).sort_values("estimate")
         notes = [f" ({note})" if note not in ("", "penalized") else "" for note in table["note"]]
         names = [sections.shortened(name, 36) for name in sections.texts(table).index]
         is_odds, places = self._fitted.family.has_probability, np.arange(len(table))
         title = "Odds ratios" if is_odds else "Coefficients"
-        title += ", with 95% intervals" * bool(table["ci_low"].notna().any())
+        has_interval = table["ci_low"].notna().to_numpy()
+        if has_interval.any():
+            title += ", with 95% intervals"
         labels = [name + note for name, note in zip(names, notes, strict=True)]
         margin = 0.3 + 0.075 * max(map(len, labels), default=0)
         with _axes(title, "per unit of the term", size=(9.6, 1.1 + 0.21 * len(table)), left=margin) as axes:
             colours = [_AMBER if note else _BLUE for note in notes]
             axes.axvline(0, color=_GREY, linewidth=0.8)
-            has_interval = table["ci_low"].notna().to_numpy()
             axes.hlines(places[has_interval], table["ci_low"][has_interval], table["ci_high"][has_interval], _BLUE)
             axes.scatter(table["estimate"], places, s=18, c=colours, zorder=3)
             axes.set_yticks(places, labels)
@@ -102,18 +113,30 @@ class Plots:
         return _plot(axes)
 
     def roc(self, evaluation: Evaluation | None = None) -> Plot:
+        """The ROC curve, or one for each class.
+
+        >>> model.plot.roc(model.evaluate("churn.csv", where="age > 30")).savefig("roc.png")
+        """
         with _axes("ROC", "false positive rate", "true positive rate") as axes:
             _diagonal(axes, 1)
             _lines(axes, self._measured(evaluation).roc, "false_positive_rate", "true_positive_rate")
         return _plot(axes)
 
     def precision_recall(self, evaluation: Evaluation | None = None) -> Plot:
+        """Precision against recall.
+
+        >>> model.plot.precision_recall().savefig("precision.png")
+        """
         with _axes("Precision and recall", "recall", "precision") as axes:
             _lines(axes, self._measured(evaluation).precision_recall, "recall", "precision")
             axes.set(xlim=(-0.03, 1.03), ylim=(0, 1.03))
         return _plot(axes)
 
     def calibration(self, evaluation: Evaluation | None = None) -> Plot:
+        """The observed rate against the mean probability, by decile.
+
+        >>> model.plot.calibration().savefig("calibration.png")
+        """
         if (table := self._measured(evaluation).calibration) is None:
             raise OptionError("A hinge model gives no probabilities, so it has no calibration.")
         with _axes("Calibration by decile", "mean probability", "observed rate") as axes:
@@ -122,6 +145,10 @@ class Plots:
         return _plot(axes)
 
     def lift(self, evaluation: Evaluation | None = None) -> Plot:
+        """The lift in each decile of the scores.
+
+        >>> model.plot.lift().savefig("lift.png")
+        """
         table = self._measured(evaluation).lift.reset_index("decile")
         with _axes("Lift by decile", "decile, highest scores first", "lift") as axes:
             axes.axhline(1, color=_GREY, linewidth=0.8, linestyle="--")
@@ -130,6 +157,10 @@ class Plots:
         return _plot(axes)
 
     def convergence(self) -> Plot:
+        """The objective at each iteration of the fit.
+
+        >>> model.plot.convergence().savefig("convergence.png")
+        """
         with _axes("Convergence", "iteration", "objective", left=0.9) as axes:
             axes.plot(self._fitted.convergence.history, marker="o", markersize=3)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
@@ -137,6 +168,10 @@ class Plots:
         return _plot(axes)
 
     def cv_curve(self) -> Plot:
+        """The held-out loss against the penalty, for a model that was cross-validated.
+
+        >>> logit_spark.fit("churn.csv", label="churned", reg_param="auto").plot.cv_curve().savefig("cv.png")
+        """
         if "cv_curve" not in self._fitted.tables:
             raise OptionError("This model was not cross-validated: give reg_param a list, or auto.")
         table = pd.DataFrame(self._fitted.tables["cv_curve"]).astype(float).sort_values("reg_param")

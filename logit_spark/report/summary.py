@@ -12,6 +12,7 @@ _MOST_TERMS, _MOST_NAMES, _WIDTH = 60, 12, 116
 
 
 def summary_text(fitted: FitResult) -> str:
+    """What printing a model shows."""
     findings = [_wrapped(finding.message, "  ! ") for finding in fitted.findings]
     parts = [
         "\n".join([sections.title(fitted), sections.verdict(fitted), sections.classes(fitted)]),
@@ -20,18 +21,20 @@ def summary_text(fitted: FitResult) -> str:
         _table("Joint Wald tests", sections.wald_tests(fitted, _MOST_NAMES)),
         _pairs("Fit", sections.statistics(fitted)),
         _table("Metrics", sections.metrics(stored_evaluations(fitted))),
-        _pairs("Data", sections.account(fitted, _MOST_NAMES)),
+        _pairs("Data", sections.data_summary(fitted, _MOST_NAMES)),
     ]
     return "\n\n".join(part for part in parts if part)
 
 
 def summary_html(fitted: FitResult) -> str:
+    """What a notebook shows for a model."""
     from logit_spark.report.page import render
 
     return render("summary.html", fitted, stored_evaluations(fitted), most_terms=_MOST_TERMS, most=_MOST_NAMES)
 
 
 def stored_evaluations(fitted: FitResult) -> dict[str, Evaluation]:
+    """The training and validation evaluations that the model holds, by name."""
     return {which: each for which in ("training", "validation") if (each := stored(fitted, which))}
 
 
