@@ -18,27 +18,27 @@ _REJECTED = 3
 _output_format = click.option(
     "--output-format", type=click.Choice(["parquet", "csv", "json"]), default="parquet", show_default=True
 )
-# The reference solves one binomial logistic fit, with no penalty or a plain ridge.
+# The reference solves one binomial logistic fit, with no penalty or a uniform ridge.
 _BEYOND_THE_REFERENCE = (
     *("formulation", "class_weight", "loss", "family", "elastic_net_param", "penalty_factor", "bounds", "firth"),
     *("folds", "fold_group", "select", "validation", "cov_type", "cluster", "warm_start", "checkpoint"),
 )
 
 
-def _show(as_json: bool, text: object, content: Any) -> None:
-    from logit_spark.model.json_values import as_json as plain
+def _show(as_json: bool, text: object, content: object) -> None:
+    from logit_spark.model.json_values import as_json as json_values
 
-    click.echo(json.dumps(plain(content), indent=2) if as_json else str(text))
+    click.echo(json.dumps(json_values(content), indent=2) if as_json else str(text))
 
 
-def _check_output(path: str, kind: Literal["file", "folder"] | None, overwrite: bool, *inputs: Any) -> None:
+def _check_output(path: str, kind: Literal["file", "folder"] | None, overwrite: bool, *inputs: object) -> None:
     from logit_spark.storage.writers import check_output
 
     check_output(path, overwrite=overwrite, inputs=inputs, kind=kind)
 
 
 def _refuse_within(flag: str, path: str, model_folder: str) -> None:
-    """A model's folder is replaced whole, and so not at all once it holds another file."""
+    """Refuse a path in a model's folder. Another file there would keep the folder from being replaced."""
     from logit_spark.storage.access import for_output
 
     if f"{for_output(path).path}/".startswith(f"{for_output(model_folder).path}/"):
@@ -145,11 +145,12 @@ def score(
         raise OptionError("Give --append or --overwrite, not both.")
 
     from logit_spark.scoring.transform import score_counts, transform
-    from logit_spark.storage.conforming import Layout
+    from logit_spark.storage.conforming import Layout, Mode
     from logit_spark.storage.frames import FolderWriter
     from logit_spark.storage.tables import TableWriter
 
-    layout = Layout("append" if append else "overwrite" if overwrite else "new", flags.items(partition_by))
+    mode: Mode = "overwrite" if overwrite else "new"
+    layout = Layout("append" if append else mode, flags.items(partition_by))
     inputs, place = [data, model_path], str(output or output_table)
     writer = FolderWriter(place, output_format, layout, inputs) if output else TableWriter(place, layout, inputs)
     model = logit_spark.load(model_path)

@@ -39,11 +39,12 @@ class Comparison:
 
     @property
     def largest(self) -> float:
+        """The greatest of the three differences."""
         return float(np.max([self.signed_vs_binary, self.signed_vs_reference, self.binary_vs_reference]))
 
     def __str__(self) -> str:
         whole = f"{self.terms:,} terms, {self.rows:,} rows"
-        sample = "a sample of " * (self.reference_rows < self.rows)
+        sample = "a sample of " if self.reference_rows < self.rows else ""
         checked = f"{self.reference_terms:,} terms, {sample}{self.reference_rows:,} rows"
         return (
             "The largest difference of any coefficient:\n"
@@ -54,12 +55,14 @@ class Comparison:
 
 
 def compare(data: Data, given: dict[str, Any]) -> Comparison:
+    """Fit both formulations, then check each against the reference, on a sample if the table is large."""
     given = {"tol": _TIGHT_TOL, "reg_param": 0} | given
     options = Options.of(**given)
     signed, binary = _fit_both(data, given)
     rows, terms = binary.account.rows_used, len(binary.coefficients)
     signed_vs_binary = _difference(signed.estimates, binary.estimates)
-    if (room := min(MOST_ROWS, MOST_CELLS // binary.design.width)) < rows:
+    room = min(MOST_ROWS, MOST_CELLS // binary.design.width)
+    if room < rows:
         frame = read_table(data, Request(options, binary.schema)).frame
         data = frame.sample(fraction=room / rows, seed=options.seed)
         signed, binary = _fit_both(data, given)
@@ -78,7 +81,8 @@ def compare(data: Data, given: dict[str, Any]) -> Comparison:
 def _fit_both(data: Data, given: dict[str, Any]) -> list[Model]:
     models = []
     for formulation in _FORMULATIONS:
-        models.append(model := fit(data, formulation=formulation, **given))
+        model = fit(data, formulation=formulation, **given)
+        models.append(model)
         if model.design.width > MOST_TERMS:
             raise LimitError(
                 f"The model has {model.design.width:,} terms, and the reference takes {MOST_TERMS:,}. "
@@ -99,7 +103,7 @@ def _rows_of(data: Data, model: Model, options: Options) -> Rows:
 
 
 def _is_free(model: Model, options: Options) -> np.ndarray:
-    """The terms that the reference's objective settles. A prior or a rule settles the others."""
+    """The coefficients that the reference's objective decides. A prior or a rule decides the others."""
     free = np.isin(model.notes[0], [Note.NONE, Note.PENALIZED] if options.penalizes else [Note.NONE])
     if options.penalizes and options.standardize:
         # The product of a number and a category is scaled in a way that the reference lacks.
@@ -108,24 +112,25 @@ def _is_free(model: Model, options: Options) -> np.ndarray:
 
 
 def _from_reference(model: Model, rows: Rows, options: Options) -> float:
-    """The reference solves for the free terms, with the others held at the model's values."""
-    matrix, estimates, free = model.design.encode(rows).to_dense(), model.estimates[0], _is_free(model, options)
-    slopes = np.flatnonzero(free[1:]) + 1
+    """The largest difference from the reference, which solves for the free coefficients with the rest held."""
+    matrix = model.design.encode(rows).to_dense()
+    estimates, free = model.estimates[0], _is_free(model, options)
+    features = np.flatnonzero(free[1:]) + 1
     y, formulation = model.label.classes_of(rows), model.options["formulation"]
     try:
         expected = reference.fit(
-            matrix[:, slopes],
+            matrix[:, features],
             2 * y - 1 if formulation == "signed" else y,
             formulation=formulation,
             weight=rows.weight,
             offset=matrix[:, ~free] @ estimates[~free] + (0 if rows.offset is None else rows.offset),
             reg_param=(options.reg_param or [0])[0],
-            standardize=model.design.is_number[slopes] & options.standardize,
+            standardize=model.design.is_number[features] & options.standardize,
             fit_intercept=bool(free[0]),
         )
     except ArithmeticError as error:
         raise ConvergenceError(f"The reference failed. {error}. Add a small --reg-param.") from None
-    return _difference(np.r_[estimates[0] * free[0], estimates[slopes]], expected)
+    return _difference(np.r_[estimates[0] * free[0], estimates[features]], expected)
 
 
 def _difference(found: np.ndarray, expected: np.ndarray) -> float:

@@ -69,8 +69,10 @@ def _flags(option: Field) -> list[Callable[[Command], Command]]:
 
 
 def _take(option: Field, arguments: dict[str, Any]) -> Any:
-    """Remove an option's flags from `arguments`, and return its value. A repeat never silently hides another."""
-    values: list[Any] = [*arguments.pop(option.name), *[False] * arguments.pop(f"no_{option.name}", 0)]
+    """Remove an option's flags from `arguments`, and return its value. Only a list's flag may be repeated."""
+    values = list(arguments.pop(option.name))
+    if arguments.pop(f"no_{option.name}", False):
+        values.append(False)
     if not values:
         return None
     if option.metadata["is_list"]:

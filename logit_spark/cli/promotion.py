@@ -9,6 +9,7 @@ from logit_spark.api import Model, load
 from logit_spark.errors import DataError, OptionError, OutputError
 from logit_spark.evaluation.results import Evaluation
 from logit_spark.model.file import dumps
+from logit_spark.readers.sources import Data
 from logit_spark.storage.access import in_full
 from logit_spark.storage.writers import check_output, is_vacant, read_file
 
@@ -17,7 +18,7 @@ _LOWER_IS_BETTER = ("log_loss", "brier")
 
 @dataclass(frozen=True)
 class Decision:
-    """It holds for the two models with these fingerprints, and no others."""
+    """The gate's verdict. It holds only for the two models with these fingerprints."""
 
     accepted: bool
     metric: str
@@ -40,10 +41,14 @@ class Decision:
         )
 
 
-def decide(data: Any, candidate: str, serving: str, metric: str, tolerance: float, options: dict[str, Any]) -> Decision:
+def decide(
+    data: Data, candidate: str, serving: str, metric: str, tolerance: float, options: dict[str, Any]
+) -> Decision:
+    """Evaluate both models on the same rows, and accept the candidate unless it is worse by over `tolerance`."""
     new, old = load(candidate), _in_service(serving)
     evaluation = new.evaluate(data, **options)
-    new_value, old_value, accepted = _figure(evaluation, metric), None, True
+    new_value = _figure(evaluation, metric)
+    old_value, accepted = None, True
     if old:
         _require_same_task(new, old)
         baseline = old.evaluate(data, **options)
@@ -71,6 +76,7 @@ def decide(data: Any, candidate: str, serving: str, metric: str, tolerance: floa
 
 
 def read_decision(path: str) -> Decision:
+    """The decision that the gate command wrote."""
     try:
         return Decision(**json.loads(read_file(path)))
     except (OSError, ValueError, TypeError):

@@ -1,1 +1,1 @@
-"""Where a path leads, the stores there, and writing to them safely."""
+"""Finds the file system behind a path, and writes models, files and tables there without losing earlier output."""

@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 
 
 class Description(NamedTuple):
-    """`details` has such keys as Provider and Location."""
+    """A table's partition columns with their types, and its details, such as Provider and Location."""
 
     partition_types: dict[str, str]
     details: dict[str, str]
 
 
 def described(spark: SparkSession, name: str) -> Description:
-    """A table that exists."""
+    """Describe a table that exists."""
     sections: dict[str, list[tuple[str, str]]] = {}
     heading = "columns"
     for label, value, _ in spark.sql(f"DESCRIBE TABLE EXTENDED {name}").collect():

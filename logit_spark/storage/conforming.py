@@ -18,7 +18,7 @@ Mode = Literal["new", "overwrite", "append"]
 
 @dataclass(frozen=True)
 class Layout:
-    """How rows are to meet those that are there."""
+    """How new rows are written: whether they replace or join earlier ones, and their partitions."""
 
     mode: Mode = "new"
     partition_by: Sequence[str] = ()
@@ -26,8 +26,10 @@ class Layout:
     def partitions_in(self, place: str, existing: Sequence[str] | None) -> list[str]:
         """The columns to partition by, given those of the rows at `place`, or None if it has no rows."""
         asked = list(self.partition_by)
-        if existing is None or _folded(asked) == _folded(existing) or (self.mode == "append" and not asked):
-            return asked if existing is None else list(existing)
+        if existing is None:
+            return asked
+        if _folded(asked) == _folded(existing) or (self.mode == "append" and not asked):
+            return list(existing)
         if not existing:
             raise OutputError(f"{place} is not partitioned. Leave out --partition-by, or choose another output.")
         keys = ",".join(existing)
@@ -40,7 +42,7 @@ class Layout:
 
 
 def named(name: str) -> Column:
-    """Not SQL text, in which Spark would put a variable in the place of a name's ${...}."""
+    """A column by its exact name. In SQL text, Spark would substitute a variable for a name's ${...}."""
     from pyspark.sql.functions import col
 
     return col(quoted(name))
@@ -92,7 +94,7 @@ def conformed(frame: DataFrame, columns: dict[str, DataType | None], place: str)
 
 
 def _as_type(frame: DataFrame, name: str, target: DataType | None, place: str) -> Column:
-    """Types are often inferred, and differ from day to day. So the values decide."""
+    """Cast a column if no value changes. Inferred types differ from day to day, so the values decide."""
     from pyspark.sql.functions import expr, lit
 
     source, column = frame.schema[name].dataType, column_sql(name)

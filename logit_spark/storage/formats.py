@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from logit_spark.storage.conforming import named, number_as_text
 from logit_spark.storage.paths import escaped
@@ -18,13 +18,13 @@ _TIMES = {
     "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
 }
 _JSON = _TIMES | {"ignoreNullFields": "false"}
-_CSV: dict[str, Any] = {
+_CSV: dict[str, str | bool] = {
     "header": True,
     "escape": '"',
     "ignoreLeadingWhiteSpace": False,
     "ignoreTrailingWhiteSpace": False,
 }
-FORMATS: dict[str, dict[str, Any]] = {"parquet": {}, "csv": _TIMES | _CSV, "json": _JSON}
+FORMATS: dict[str, dict[str, str | bool]] = {"parquet": {}, "csv": {**_TIMES, **_CSV}, "json": {**_JSON}}
 
 
 def flattened(frame: DataFrame) -> DataFrame:

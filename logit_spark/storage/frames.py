@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from logit_spark.errors import OptionError, OutputError, suggestion
@@ -24,6 +24,7 @@ from logit_spark.storage.versions import out_of_reach
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, DataFrameWriter
+    from pyspark.sql.types import DataType
 
 log = logging.getLogger("logit_spark")
 
@@ -34,9 +35,11 @@ _BY_PARTITION = "Choose a new folder, or write partitions with --partition-by, o
 
 
 class FolderWriter:
-    """Making one refuses what can be refused before there are rows, and `prepared` the rest."""
+    """Writes rows to a folder. The constructor checks the output, and `prepared` checks the rows."""
 
-    def __init__(self, path: str | os.PathLike[str], format: str, layout: Layout, inputs: Iterable[Any] = ()) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], format: str, layout: Layout, inputs: Iterable[object] = ()
+    ) -> None:
         if format not in FORMATS:
             raise OptionError(f"There is no output format {format!r}. {suggestion(format, FORMATS)}")
         self._format, self._mode = format, layout.mode
@@ -114,7 +117,7 @@ class FolderWriter:
         self._files = files
 
     def _refuse_logged_table(self) -> None:
-        """Such a table's readers would miss the files, and its clean-up would delete them, unless they are hidden."""
+        """Refuse a visible folder in a table with a log, whose readers would miss the files or delete them."""
         folders = []
         for folder in ancestors(self._place):
             folders.append(folder)
@@ -125,12 +128,12 @@ class FolderWriter:
                 f"{table.path} is {table.description}, whose log would not list these files. {_USE_TABLE}"
             )
 
-    def _columns_in(self, frame: DataFrame, folder: str, files: list[str]) -> dict[str, Any] | None:
+    def _columns_in(self, frame: DataFrame, folder: str, files: list[str]) -> dict[str, DataType | None] | None:
         """The columns of the last of some files that has any."""
         paths = (self._store.for_spark(f"{folder}/{name}") for name in reversed(files))
         return next(filter(None, (columns_of(frame.sparkSession, path, self._format) for path in paths)), None)
 
-    def _columns_beside(self, frame: DataFrame) -> dict[str, Any] | None:
+    def _columns_beside(self, frame: DataFrame) -> dict[str, DataType | None] | None:
         """For an output such as `scores/date=D`, the columns of the last of the other days."""
         if not self._own_partition:
             return None
@@ -142,8 +145,8 @@ class FolderWriter:
                     return self._columns_in(frame, folder, ours)
         return None
 
-    def _like_neighbours(self, frame: DataFrame, columns: dict[str, Any]) -> DataFrame:
-        """The user named one folder, and may never read its root. So a difference is no reason to refuse the rows."""
+    def _like_neighbours(self, frame: DataFrame, columns: dict[str, DataType | None]) -> DataFrame:
+        """Conform to the neighbouring partitions if possible. If not, only warn: the user named just this folder."""
         root = table_root(self._place)
         try:
             return conformed(frame, columns, root)
@@ -176,8 +179,8 @@ class FolderWriter:
         """With the columns that make Spark choose the output's own folder under its root."""
         from pyspark.sql.functions import lit
 
-        is_plain = re.fullmatch(r"(/\w+=[\w.-]+)+", self._place.removeprefix(table_root(self._place)))
-        if not is_plain or any(own_name(frame, key) for key in self._own_partition) or frame.isEmpty():
+        is_simple = re.fullmatch(r"(/\w+=[\w.-]+)+", self._place.removeprefix(table_root(self._place)))
+        if not is_simple or any(own_name(frame, key) for key in self._own_partition) or frame.isEmpty():
             raise out_of_reach(self._place, "replace that folder with these rows safely", _BY_PARTITION)
         return frame.withColumns({key: lit(value) for key, value in self._own_partition.items()})
 

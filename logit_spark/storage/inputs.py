@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import Any
 
 from logit_spark.errors import OutputError
 from logit_spark.storage.catalog import table_location
@@ -14,7 +13,7 @@ from logit_spark.storage.locations import locate
 from logit_spark.storage.paths import disk_path, is_glob, is_hidden, is_uri, without_braces, without_origin
 
 
-def input_names(inputs: Iterable[Any]) -> Iterator[str]:
+def input_names(inputs: Iterable[object]) -> Iterator[str]:
     """The paths and table names among the inputs, which may be DataFrames or lists too."""
     for item in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         if isinstance(item, list | tuple):
@@ -23,7 +22,7 @@ def input_names(inputs: Iterable[Any]) -> Iterator[str]:
             yield os.fspath(item)
 
 
-def refuse_overlap(place: str, inputs: Iterable[Any], names: Collection[str]) -> None:
+def refuse_overlap(place: str, inputs: Iterable[object], names: Collection[str]) -> None:
     """`names` are like those of the files that the output will hold. A single file has none."""
     output = parts(place)
     for name in input_names(inputs):

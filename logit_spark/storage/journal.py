@@ -22,7 +22,7 @@ _MOVES_AT_ONCE = 8
 
 
 class Plan(NamedTuple):
-    """The names are relative to the output, and `output` to its table's root."""
+    """The files that a change touches. Their names are relative to `output`, and that to its table's root."""
 
     output: str
     added: list[str]
@@ -72,7 +72,7 @@ def recover(store: WritableStore, place: str, folders: Collection[str] = ()) -> 
             names = [*plan.added, *plan.replaced, *plan.removed]
             if any(f"{parent(journal)}{plan.output}/{name}".startswith(prefixes) for name in names):
                 _Change(store, journal, plan).settle()
-        elif has_begun:  # Its run died with only this left to do.
+        elif has_begun:  # Its run finished the change, and died before deleting the journal.
             with suppress(OSError):
                 store.delete(journal)
 

@@ -39,7 +39,9 @@ class ObjectStore(WritableStore):
 
     def kind(self, path: str) -> Kind:
         found = self._system.get_file_info(self._key(path)).type
-        return None if found == fs.FileType.NotFound else "folder" if found == fs.FileType.Directory else "file"
+        if found == fs.FileType.NotFound:
+            return None
+        return "folder" if found == fs.FileType.Directory else "file"
 
     def glob(self, pattern: str) -> list[str]:
         if not is_glob(pattern):

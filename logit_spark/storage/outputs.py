@@ -128,7 +128,7 @@ class Folder:
             return
         new = _names(store, source)
         if store.has_folders:
-            for name, like in models_of_access(new, present).items():
+            for name, like in access_sources(new, present).items():
                 store.copy_access(f"{place}/{like}", f"{source}/{name}")
         if may_exchange and old and parent(draft) != place:
             for folder in sorted(_folders(new) & _folders(old), reverse=True):
@@ -157,7 +157,7 @@ class Folder:
             )
 
 
-def models_of_access(new: Collection[str], old: Collection[str]) -> dict[str, str]:
+def access_sources(new: Collection[str], old: Collection[str]) -> dict[str, str]:
     """The old file whose access each new one takes: its namesake, else one of its folder, else any."""
     visible = sorted(name for name in old if not is_hidden(base_name(name)))
     if not visible:

@@ -41,7 +41,7 @@ def ancestors(path: str) -> list[str]:
 
 
 def is_hidden(name: str) -> bool:
-    """Whether Spark takes a file or folder of this name for no part of a table."""
+    """Whether Spark skips a file or folder of this name when it reads a table."""
     return name.startswith(".") or name.endswith("._COPYING_") or (name.startswith("_") and "=" not in name)
 
 

@@ -32,7 +32,7 @@ class Store(ABC):
 
     @abstractmethod
     def walk(self, path: str) -> list[Entry]:
-        """The file at a path, or every file below it. None if nothing is there."""
+        """The file at a path, or every file below it. Empty if nothing is there."""
 
     @abstractmethod
     def read(self, path: str) -> bytes:

@@ -37,7 +37,7 @@ class TableFolder:
         return _DESCRIPTIONS[self.format]
 
     def refusal(self) -> DataError:
-        """The error for a path that would take some of its files as they lie."""
+        """The error for a path that would read its files directly, ignoring the log."""
         return DataError(
             f"{self.path} is {self.description}, whose folder also holds rows that were "
             f"deleted or replaced. Give {self.path} alone as the data, and pick rows with where."
@@ -47,7 +47,7 @@ class TableFolder:
 def folders_among(store: Store, folders: Sequence[str]) -> list[TableFolder]:
     """Those of some folders that have a log, by asking the store."""
     logs = store.existing([f"{folder}/{log}" for folder in folders for log in _LOGS])
-    # Many a folder is called metadata.
+    # Only Iceberg's metadata files make a folder called metadata a log.
     inside = (
         store.glob(f"{loosely(log)}/*.metadata.json*") if log.endswith("/metadata") else [f"{log}/"] for log in logs
     )

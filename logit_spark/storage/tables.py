@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from logit_spark.errors import OutputError
@@ -13,7 +13,7 @@ from logit_spark.storage.access import for_rows
 from logit_spark.storage.catalog import described
 from logit_spark.storage.conforming import Layout, check_partitions, conformed, named, own_name
 from logit_spark.storage.inputs import input_names, refuse_overlap
-from logit_spark.storage.outputs import as_output_errors, models_of_access, refuse_to_replace
+from logit_spark.storage.outputs import access_sources, as_output_errors, refuse_to_replace
 from logit_spark.storage.paths import disk_path, parent
 from logit_spark.storage.store import WritableStore
 
@@ -25,9 +25,9 @@ _PLAIN_FILES = ("parquet", "orc", "csv", "json", "avro", "hive")
 
 
 class TableWriter:
-    """Making one refuses what can be refused before there are rows, and `prepared` the rest."""
+    """Writes rows to a catalog table. The constructor checks the output, and `prepared` checks the rows."""
 
-    def __init__(self, name: str, layout: Layout, inputs: Iterable[Any] = ()) -> None:
+    def __init__(self, name: str, layout: Layout, inputs: Iterable[object] = ()) -> None:
         self._spark, self._name, self._mode = spark_session(), name, layout.mode
         self._place = f"The table {name}"
         with translate_spark_errors():
@@ -192,7 +192,7 @@ def _replace_files(old: Collection[str], new: Collection[str]) -> None:
     assert isinstance(store, WritableStore)
     before, after = ({disk_path(path) if path.startswith("file:") else path for path in each} for each in (old, new))
     if store.has_folders:
-        for path, like in models_of_access(after, before).items():
+        for path, like in access_sources(after, before).items():
             store.copy_access(like, path)
     for path in sorted(before):
         store.delete(path)

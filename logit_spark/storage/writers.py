@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
 
 from logit_spark.errors import OutputError
 from logit_spark.storage import versions
@@ -43,7 +42,7 @@ def is_vacant(path: PathLike) -> bool:
         return held.all_versioned and "model.json" not in held.names
 
 
-def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[Any] = (), kind: Kind = None) -> None:
+def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[object] = (), kind: Kind = None) -> None:
     """Refuse now, before any work, an output that would be refused later. With no `kind`, either may be there."""
     with as_output_errors(path):
         store, place = for_output(os.fspath(path))
@@ -54,7 +53,7 @@ def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[Any] = (),
 
 
 def write_file(
-    path: PathLike, data: bytes, *, overwrite: bool, inputs: Iterable[Any] = (), is_export: bool = False
+    path: PathLike, data: bytes, *, overwrite: bool, inputs: Iterable[object] = (), is_export: bool = False
 ) -> None:
     """Write one file. An export is for other programs, which would not understand a folder of versions."""
     with as_output_errors(path):
@@ -65,7 +64,7 @@ def write_file(
             _add_versions(store, place, {place: data}, is_export)
 
 
-def write_folder(path: PathLike, files: Mapping[str, bytes], *, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
+def write_folder(path: PathLike, files: Mapping[str, bytes], *, overwrite: bool, inputs: Iterable[object] = ()) -> None:
     """Write a folder of files: all of them, or none."""
     is_export = not files.keys() <= MODEL_FILES
     with as_output_errors(path):
@@ -88,7 +87,7 @@ def _read(store: Store, place: str) -> bytes:
     raise FileNotFoundError(place)
 
 
-def _check_file(store: Store, place: str, overwrite: bool, inputs: Iterable[Any]) -> WritableStore | None:
+def _check_file(store: Store, place: str, overwrite: bool, inputs: Iterable[object]) -> WritableStore | None:
     """Returns the store to write with, or None if the file is to be a folder of versions."""
     found = versions.kind_of(store, place)
     if found == "folder":
@@ -105,7 +104,7 @@ def _check_file(store: Store, place: str, overwrite: bool, inputs: Iterable[Any]
 
 
 def _check_folder(
-    store: Store, place: str, overwrite: bool, inputs: Iterable[Any], names: Collection[str]
+    store: Store, place: str, overwrite: bool, inputs: Iterable[object], names: Collection[str]
 ) -> WritableStore | None:
     """Returns the store to write with, or None if the files are to be folders of versions."""
     if store.kind(place) == "file":

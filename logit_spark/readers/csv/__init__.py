@@ -1,1 +1,1 @@
-"""Delimited text: its layout, its records, and the table that they make."""
+"""Reads delimited text: it sniffs each file's layout, splits the lines into cells, and types the columns."""

@@ -39,6 +39,7 @@ class Parsed:
 
     @property
     def type(self) -> pa.DataType:
+        """The type of the parsed column."""
         return self.parser.type
 
     def __call__(self, cells: pa.Array) -> pa.Array:
@@ -64,9 +65,11 @@ class Decoder:
 
     @property
     def schema(self) -> pa.Schema:
+        """The decoded columns' names and types."""
         return pa.schema([(name, read.type) for name, read in self.columns.items()])
 
     def typed(self, tables: Iterable[pa.Table]) -> Batches:
+        """Tables of text as batches of typed columns."""
         for batch in (batch for table in tables for batch in table.to_batches()):
             yield pa.record_batch([read(batch[name]) for name, read in self.columns.items()], names=list(self.columns))
 

@@ -6,7 +6,6 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +19,8 @@ from logit_spark.readers.survey import StartAgain
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a file separates and quotes its cells."""
+
     sep: str = ","
     quote: str = '"'
     """Empty where a quote is a character like any other."""
@@ -28,6 +29,7 @@ class Dialect:
     """Whether spaces align the columns, or stand before opening quotes."""
 
     def unpadded(self, text: bytes) -> bytes:
+        """The text without the spaces that only pad its cells."""
         if not (self.is_padded and self.quote):
             return text
         sep, quote = re.escape(self.sep).encode(), self.quote.encode()
@@ -60,7 +62,7 @@ class Layout:
     header: bytes | None = None
     """The header's line in UTF-8, which files that were joined together repeat."""
     may_lack_quoting: bool = False
-    """Whether it has tabs and no quote in its first row, as the many writers that never quote leave it."""
+    """Whether it has tabs and no quoted cell in its first row. Many writers of such files never quote."""
     partition: Mapping[str, str | None] = field(default_factory=dict)
 
 
@@ -89,7 +91,7 @@ class Splitter:
     """Whether a line of nothing but separators is a row, as it is where every row must get its score."""
 
     def tables(self, chunks: Iterable[Chunk], columns: Sequence[str], *, check: bool) -> Iterator[pa.Table]:
-        """With `check`, make sure of what only the first pass over a file has to find out."""
+        """Split chunks into cells. `check` also looks for broken records and stray quotes, as a first pass must."""
         rest, path = b"", ""
         for chunk in chunks:
             if rest and chunk.path != path:  # The last file ended inside a quote, which is refused below.
@@ -98,14 +100,16 @@ class Splitter:
             if (layout := self.layouts.get(path)) is None:
                 raise DataChangedError(f"{path} appeared while the table was being read. Run again.")
             records, rest = self._records(rest + _text(chunk, layout), path, check)
-            if len(records := records.filter(pc.invert(self._is_no_row(records, layout)))):
+            records = records.filter(pc.invert(self._is_no_row(records, layout)))
+            if len(records):
                 yield self._table(joined(records) + b"\n", path, columns)
         if rest:
             raise self._stray_quote(path, rest, "is never closed")
 
     def _records(self, text: bytes, path: str, check: bool) -> tuple[pa.Array, bytes]:
         """The whole records of some lines, and the lines of a last one that is still open."""
-        layout, lines = self.layouts[path], pc.split_pattern(pa.array([text]), "\n").flatten()
+        layout = self.layouts[path]
+        lines = pc.split_pattern(pa.array([text]), "\n").flatten()
         dialect = layout.dialect
         if not ((self.unsplit or check) and dialect.quote and dialect.quote.encode() in text):
             return lines, b""
@@ -142,7 +146,7 @@ class Splitter:
         layout = self.layouts[path]
         dialect, uneven = layout.dialect, []
 
-        def on_uneven_row(row: Any) -> str:
+        def on_uneven_row(row: csv.InvalidRow) -> str:
             if row.text.startswith("#"):
                 return "skip"
             uneven.append(row)

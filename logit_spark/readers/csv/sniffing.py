@@ -27,6 +27,7 @@ _MOST_TITLE_ROWS = 30
 
 
 def detect_encoding(sample: bytes, path: str) -> str:
+    """The likeliest encoding of some bytes: UTF-8 if they are valid in it."""
     has_zeros = b"\0" in sample
     if not has_zeros and sample.decode(errors="ignore").encode() == sample:
         return "utf-8"
@@ -45,6 +46,7 @@ def detect_encoding(sample: bytes, path: str) -> str:
 
 
 def encoding_of(head: bytes, path: str, given: str | None) -> str:
+    """A file's encoding: the given one, else that of its byte order mark, else the likeliest."""
     if given is None:
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return "utf-32" if head.startswith(codecs.BOM_UTF32_LE) else "utf-16"
@@ -92,6 +94,7 @@ def _usual_width(rows: Sequence[_Row]) -> tuple[int, int]:
 
 
 def detect_dialect(lines: Sequence[str], sep: str | None) -> Dialect:
+    """The separator, quote, escape and padding that best fit some lines. `sep` is the user's, if given."""
     from clevercsv import Detector
 
     sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(sep or "", sep)
@@ -147,12 +150,14 @@ def _is_value(cell: str) -> bool:
 
 @dataclass(frozen=True)
 class Sniffer:
+    """Finds a file's dialect, title rows and header from its first bytes."""
+
     options: ReadOptions
     like: Schema
-    """The `reading` of the table that a model was trained on. Empty in training."""
+    """The schema of the table that a model was trained on. Empty in training."""
 
     def layout(self, head: bytes, path: str, encoding: str, dialect: Dialect | None = None) -> Layout | None:
-        """None for a file of blank lines."""
+        """The layout of a file that starts with `head`. None for a file of blank lines."""
         physical = head.removeprefix(codecs.BOM_UTF8).splitlines()
         skipped = sum(map(bool, physical[: self.options.skip_rows or 0]))
         raw = [line for line in physical if line][skipped:]
@@ -250,7 +255,7 @@ class Sniffer:
 
 
 def _fitted(names: list[str], width: int, body: Sequence[_Row]) -> list[str]:
-    """A header's names, made as many as the rows' cells where it is plain how."""
+    """A header's names, with a blank one added or dropped if the rows have one cell more or fewer."""
     if len(names) == width + 1 and not names[-1]:
         return names[:-1]
     if len(names) == width - 1:

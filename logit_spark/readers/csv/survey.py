@@ -25,7 +25,7 @@ from logit_spark.readers.survey import Examiner, on_executors
 
 @dataclass(frozen=True)
 class Survey:
-    """What the cells say: of the columns to parse, and of those to pass on."""
+    """The evidence for the types of the columns to parse, and of those to pass on unaltered."""
 
     examiner: Examiner
     passed_on: Sequence[str]
@@ -33,7 +33,7 @@ class Survey:
     exact: dict[str, Parser | None] = field(default_factory=dict)
 
     def of(self, tables: Iterable[pa.Table]) -> Survey:
-        """The same survey of these cells."""
+        """A new survey of the same columns, from these cells."""
         survey = Survey(self.examiner, self.passed_on)
         for batch in (batch for table in tables for batch in table.to_batches()):
             undecided = (name for name in self.passed_on if survey.exact.get(name) != TEXT)
@@ -41,12 +41,14 @@ class Survey:
         return survey
 
     def add(self, evidence: Mapping[str, Evidence], exact: Mapping[str, Parser | None]) -> None:
+        """Merge in the findings from more cells."""
         for name, more in evidence.items():
             self.evidence[name].add(more)
         for name, parser in exact.items():
             self.exact[name] = common_parser(self.exact.get(name), parser)
 
     def is_blank(self, name: str) -> bool:
+        """Whether a column has no value in any row."""
         return not (self.evidence[name].filled or self.exact.get(name))
 
 
@@ -72,16 +74,18 @@ def surveyed(
         except WrongEncoding as error:
             path, sample = error.args
             before = splitter.layouts[path].encoding
-            if request.options.encoding or before != "utf-8" or (encoding := detect_encoding(sample, path)) == before:
+            may_detect = before == "utf-8" and not request.options.encoding
+            encoding = detect_encoding(sample, path) if may_detect else before
+            if encoding == before:
                 raise DataError(f"{path} is not all in {before}. Set encoding, or save it as UTF-8.") from None
             layout = replace(splitter.layouts[path], encoding=encoding)
             splitter = replace(splitter, layouts={**splitter.layouts, path: layout})
 
 
 def _without_quoting(layout: Layout) -> Layout:
-    return (
-        replace(layout, dialect=replace(layout.dialect, quote="", escape=None)) if layout.may_lack_quoting else layout
-    )
+    if not layout.may_lack_quoting:
+        return layout
+    return replace(layout, dialect=replace(layout.dialect, quote="", escape=None))
 
 
 def _survey_task(splitter: Splitter, names: Sequence[str], survey: Survey, batches: Batches) -> Survey:

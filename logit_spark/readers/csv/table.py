@@ -21,7 +21,7 @@ from logit_spark.readers.tables import MemoryTable, Source, without_dictionaries
 
 
 def read_delimited(files: Files, request: Request) -> Source:
-    """Where the rows go back to the user, a column that the model does not read is not altered."""
+    """Read delimited files. If the rows go back to the user, columns that the model does not read are not altered."""
     layouts = _layouts(files, request)
     first = next(iter(layouts.values()))
     partitions = Partitions.of(files, first.names, request)
@@ -39,7 +39,7 @@ def read_delimited(files: Files, request: Request) -> Source:
     if first.header is not None and last == f"_c{len(first.names) - 1}" and survey.is_blank(last):
         names.remove(last)  # No name and no values: the lines merely end with a separator.
 
-    # Semicolons are the separator where 1.234 is over a thousand.
+    # In a file separated by semicolons, the point in 1.234 may mark thousands.
     evidence = {name: survey.evidence[name] for name in examiner.missing}
     types = types_of(evidence, request, files.name, trusts_points=first.dialect.sep != ";")
     parsers = types.parsers()
@@ -102,12 +102,12 @@ def _note(files: Files, splitter: Splitter, styles: set[str]) -> str:
     above = layout.skip - has_header
     facts = [
         f"separated by {SEPARATORS.get(layout.dialect.sep, repr(layout.dialect.sep))}",
-        "with no quoting" * (not layout.dialect.quote),
+        "" if layout.dialect.quote else "with no quoting",
         layout.encoding,
         "with a header" if has_header else "no header",
-        f"{above} line{'s' * (above > 1)} skipped at the top" * (above > 0),
-        "decimal commas" * ("," in styles),
-        "dates with the day first" * ("dmy" in styles),
-        "dates with the month first" * ("mdy" in styles),
+        f"{above} line{'s' * (above > 1)} skipped at the top" if above > 0 else "",
+        "decimal commas" if "," in styles else "",
+        "dates with the day first" if "dmy" in styles else "",
+        "dates with the month first" if "mdy" in styles else "",
     ]
     return f"Read {files.name} as text: {', '.join(filter(None, facts))}."

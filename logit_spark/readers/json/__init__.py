@@ -1,1 +1,1 @@
-"""JSON: its rows, their values, and the table that they make."""
+"""Reads JSON Lines and JSON documents: it finds the rows, and makes a typed column of each key."""

@@ -45,7 +45,7 @@ def _row(line: bytes, path: str, encoding: str) -> Row:
 
 
 def rows_of_document(text: str, path: str, known: Mapping[str, str]) -> list[Row]:
-    """`known` has the kinds of a model's columns."""
+    """The rows of a whole JSON document. `known` has the kinds of a model's columns."""
     values = list(_values(text.removeprefix("\ufeff"), path))
     if len(values) == 1 and isinstance(values[0], dict) and not _is_row(values[0], known):
         values = _unpacked(values[0], path)

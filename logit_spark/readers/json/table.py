@@ -68,7 +68,7 @@ class _Text:
 
 
 def read_json(files: Files, request: Request) -> Source:
-    """Keys are matched by name, and a row may lack any."""
+    """Read JSON files as a table. Keys are matched by name, and a row may lack any."""
     text = _sniffed(files, request)
     with numbering_bad_lines(files):
         if files.are_small:
@@ -91,7 +91,8 @@ def read_json(files: Files, request: Request) -> Source:
         table = MemoryTable(pa.Table.from_batches(map(decoder.batch, stretches), decoder.schema))
     else:
         table = JsonTable(files, decoder)
-    table.note, table.is_text_file, table.declared_text = f"Read {files.name} as JSON.", True, partitions.fields
+    table.note = f"Read {files.name} as JSON."
+    table.is_text_file, table.declared_text = True, partitions.fields
     return table
 
 

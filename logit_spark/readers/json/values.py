@@ -26,7 +26,9 @@ def type_of(values: Sequence[Any]) -> pa.DataType:
         return pa.string()
     if kinds == {int, float}:
         return pa.string() if any(type(value) is int and abs(value) > 2**53 for value in present) else pa.float64()
-    return pa.null() if not kinds else _SCALARS[kinds.pop()] if len(kinds) == 1 else pa.string()
+    if not kinds:
+        return pa.null()
+    return _SCALARS[kinds.pop()] if len(kinds) == 1 else pa.string()
 
 
 def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
@@ -70,5 +72,5 @@ def as_array(values: Sequence[Any], arrow_type: pa.DataType) -> pa.Array:
     return pa.ListArray.from_arrays(starts, entries, mask=absent)
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return as_cell(value) if type(value) is float else json.dumps(value, ensure_ascii=False)
