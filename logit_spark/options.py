@@ -234,11 +234,13 @@ class Options(LabelOptions):
 
     @property
     def cross_validates(self) -> bool:
+        """Whether there are several penalties to choose among."""
         penalties = self.reg_param or ()
         return "auto" in penalties or len(penalties) * len(self.elastic_net_param) > 1
 
     @property
     def penalizes(self) -> bool:
+        """Whether any penalty is above 0."""
         return any(self.reg_param or ())
 
     def __post_init__(self) -> None:

@@ -47,6 +47,7 @@ def read_rows(columns: Mapping[Source, Array], inputs: Sequence[Input], count: i
 
 
 def refuse_infinity(values: np.ndarray, name: str) -> None:
+    """Raise if a column holds one."""
     if np.isinf(values).any():
         raise DataError(infinity_message(name))
 

@@ -26,6 +26,7 @@ def uniform(keys: np.ndarray, seed: int) -> np.ndarray:
 
 
 def text_hashes(texts: np.ndarray) -> np.ndarray:
+    """The same on every machine and release."""
     return pd.util.hash_array(texts, categorize=False)
 
 

@@ -91,6 +91,7 @@ def resolve_label(
 
 
 def describe_counts(counts: Mapping[ClassValue, int] | Mapping[str, int], most: int = 10) -> str:
+    """The first few values and their rows, for a message."""
     shown = [f"{value!r} ({rows:,} row{'s' * (rows != 1)})" for value, rows in list(counts.items())[:most]]
     return ", ".join(shown) + (f" and {len(counts) - most:,} more values" if len(counts) > most else "")
 

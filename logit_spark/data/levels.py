@@ -50,6 +50,7 @@ def composed(text: str) -> str:
 
 
 def composed_texts(texts: pa.Array) -> pa.Array:
+    """Each text as `composed` gives it."""
     if pc.all(pc.string_is_ascii(texts)).as_py() is not False:
         return texts
     # Arrow's own utf8_normalize does not compose.

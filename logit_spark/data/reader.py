@@ -78,6 +78,7 @@ class Reader:
 
     @cached_property
     def everything(self) -> dict[Source, Input]:
+        """One input for each column that a batch must have."""
         return {each.source: each for each in (*self.inputs, *self.roles)}
 
     @cached_property

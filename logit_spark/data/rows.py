@@ -40,6 +40,7 @@ class Levels:
 
     @property
     def nbytes(self) -> int:
+        """About its size in memory."""
         return self.codes.nbytes + 8 * min(len(self.hashes), len(self.codes))
 
     def is_missing(self) -> np.ndarray:
@@ -47,6 +48,7 @@ class Levels:
         return (self.hashes == MISSING_HASH)[self.codes]
 
     def texts(self) -> list[str]:
+        """The spelling of each level."""
         assert self.names is not None
         return self.names.to_pylist()
 
@@ -59,6 +61,7 @@ class Levels:
 
     @staticmethod
     def concatenate(pieces: Sequence["Levels"]) -> "Levels":
+        """The rows of all, with only the levels that they use."""
         starts = np.cumsum([0] + [len(piece.hashes) for piece in pieces])
         codes = np.concatenate([piece.codes + start for piece, start in zip(pieces, starts, strict=False)])
         used = np.flatnonzero(np.bincount(codes, minlength=starts[-1]))
@@ -72,6 +75,8 @@ class Levels:
 
 @dataclass
 class Vectors:
+    """A column of vectors, dense or sparse."""
+
     held: Matrix
     """Shaped (rows, width), or (rows, entries in `used`). A missing entry is NaN."""
     absent: np.ndarray
@@ -87,6 +92,7 @@ class Vectors:
 
     @property
     def nbytes(self) -> int:
+        """About its size in memory."""
         return self.held.size * (12 if sparse.issparse(self.held) else 8) + 5 * len(self.absent)
 
     def matrix(self, width: int | None = None) -> Matrix:
@@ -122,6 +128,7 @@ class Vectors:
 
     @staticmethod
     def concatenate(pieces: Sequence["Vectors"]) -> "Vectors":
+        """The rows of all, as wide as the widest."""
         width = max(piece.width for piece in pieces)
         matrices = [piece.matrix(width) for piece in pieces]
         if any(map(sparse.issparse, matrices)):
@@ -134,6 +141,8 @@ class Vectors:
 
 @dataclass
 class Rows:
+    """Some rows' inputs and roles, column by column."""
+
     numbers: np.ndarray
     """Shaped (inputs, rows). A missing number is NaN."""
     positions: dict[str, int]
@@ -160,10 +169,12 @@ class Rows:
 
     @property
     def weights(self) -> np.ndarray:
+        """Ones, if there is no weight column."""
         return np.ones(len(self)) if self.weight is None else self.weight
 
     @property
     def nbytes(self) -> int:
+        """About its size in memory."""
         sizes: list[int] = []
         _by_column([self], lambda columns: sizes.append(columns[0].nbytes))
         return self.numbers.nbytes + sum(sizes)
@@ -198,12 +209,15 @@ class Rows:
         return replace(self, categories=nameless, vectors=narrow)
 
     def split(self, most_rows: int) -> Iterator["Rows"]:
+        """The same rows in blocks of at most this many."""
         step = max(most_rows, 1)
         for start in range(0, len(self), step):
             yield self if len(self) <= step else self[start : start + step]
 
     @staticmethod
     def concatenate(pieces: Sequence["Rows"]) -> "Rows":
+        """The rows of all, in order."""
+
         def join(columns: list[Any]) -> Any:
             return (np if isinstance(columns[0], np.ndarray) else type(columns[0])).concatenate(columns)
 

@@ -52,6 +52,7 @@ class Ragged:
         return Ragged(total)
 
     def padded(self, kinds: int, width: int) -> np.ndarray:
+        """The sums, with zeros up to this shape."""
         return np.pad(self.sums, [(0, kinds - len(self.sums)), (0, width - self.sums.shape[1])])
 
 
@@ -82,6 +83,7 @@ class LevelCounts:
 
     @property
     def is_whole(self) -> bool:
+        """Whether every level is kept."""
         return self.cutoff == ALL_HASHES
 
     @property

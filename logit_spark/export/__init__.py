@@ -12,7 +12,7 @@ from logit_spark.model.result import FitResult
 _FORMATS = {"sql": None, "onnx": ("onnx", "onnx"), "mlflow": ("mlflow", "mlflow"), "mllib": ("spark", "pyspark")}
 
 
-def export(fitted: FitResult, to: str, path: str | PathLike | None = None, **settings: Any) -> Any:
+def export(fitted: FitResult, to: str, path: str | PathLike | None = None, **settings: str | bool) -> Any:
     """Write the model at `path` in another format, or with no path return it. See docs/export.md."""
     if to not in _FORMATS:
         raise OptionError(f"There is no export format {to!r}. {suggestion(str(to), _FORMATS)}")

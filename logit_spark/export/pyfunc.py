@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -16,9 +15,11 @@ _PREFIX = "logit_spark/"  # Keeps the scores clear of an input named margin.
 
 @dataclass(frozen=True)
 class Predictor:
+    """The object that MLflow calls."""
+
     fitted: FitResult
 
-    def predict(self, rows: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+    def predict(self, rows: pd.DataFrame, params: object = None) -> pd.DataFrame:
         """The margin, probability and prediction of each row."""
         scored = transform(self.fitted, rows, RowOptions(), _PREFIX)
         return scored.iloc[:, rows.shape[1] :].set_axis(list(output_names(self.fitted)), axis=1)

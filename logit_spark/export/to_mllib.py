@@ -4,7 +4,6 @@ import json
 import time
 import uuid
 from os import PathLike
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -34,6 +33,7 @@ _SAVED = StructType(
 def export(
     fitted: FitResult, path: str | PathLike | None, *, overwrite: bool = False
 ) -> LogisticRegressionModel | None:
+    """With no path, the model is made in the session's JVM."""
     vector, uid = _only_vector(fitted), f"LogisticRegression_{uuid.uuid4().hex[:12]}"
     slopes, intercepts = fitted.estimates[:, 1 : 1 + vector.width], DenseVector(fitted.estimates[:, 0])
     matrix = DenseMatrix(slopes.shape[0], slopes.shape[1], slopes.ravel(), isTransposed=True)
@@ -70,7 +70,7 @@ def _metadata(uid: str, vector: Vector) -> bytes:
     return json.dumps(saved | {"paramMap": {"featuresCol": vector.input.column}, "defaultParamMap": {}}).encode()
 
 
-def _parquet(values: tuple[Any, ...]) -> bytes:
+def _parquet(values: tuple) -> bytes:
     """The one row that MLlib saves. Writing it here needs no session, and works on any store that we can write."""
     kinds = [field.dataType for field in _SAVED]
     stored = [to_arrow_type(kind.sqlType() if isinstance(kind, UserDefinedType) else kind) for kind in kinds]

@@ -9,7 +9,7 @@ import numpy as np
 from logit_spark.expressions.tree import Call, Coefficient, Column, Constant, Expression, Lookup, Opaque
 
 _INFIX = ("+", "-", "*", "/", "=", "<>", "<", "<=", ">", ">=", "and", "or")
-_FUNCTIONS = ("power", "ln", "exp", "sqrt", "abs", "floor", "least", "greatest", "coalesce", "rtrim")
+_FUNCTIONS = ("power", "ln", "exp", "sqrt", "abs", "floor", "least", "greatest", "coalesce")
 _TERMS_PER_BRACKET, _MOST_BRACKETS = 10, 50
 
 

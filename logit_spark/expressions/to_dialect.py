@@ -61,6 +61,7 @@ class DialectCompiler(SqlCompiler):
             **DIALECTS[dialect],
             "to_text": f"CAST({{0}} AS {text_type})",
             "trim": f"{'BTRIM' if dialect in ('spark', 'postgres') else 'TRIM'}({{0}}, {padding})",
+            "rtrim": "RTRIM({0})" if dialect == "spark" else "RTRIM({0}, ' ')",
             "floor": f"CAST(FLOOR({{0}}) AS {self.double_type})",
             # Engines disagree on how NaN compares, but in none is it below infinity or equal to it.
             "without_nan": f"CASE WHEN ABS({{0}}) <= {self.double(float('inf'))} THEN {{0}} END",

@@ -84,6 +84,7 @@ class SparkCompiler(SqlCompiler):
             "MICROSECOND, TIMESTAMP_NTZ '1970-01-01', convert_timezone({1}, 'UTC', CAST({0} AS TIMESTAMP_NTZ))))"
         ),
         "without_nan": "nanvl({0}, NULL)",
+        "rtrim": "rtrim({0})",
         "trim": _trim_template(),
         "bucket": "(crc32(binary({0})) % {1})",
         "sigmoid": "(1 / (1 + exp(-{0})))",

@@ -5,7 +5,6 @@ A change to what is written needs a new `FORMAT_VERSION`, and a step in `migrati
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -139,7 +138,7 @@ def _input(content: Json, schema: Schema) -> Input:
     return Input(expression=_expression(content["value"], schema), **_read(content, _INPUT))
 
 
-def _expression(content: dict[str, Any], schema: Schema) -> Expression:
+def _expression(content: Json, schema: Schema) -> Expression:
     match content:
         case {"column": path}:
             return Column(tuple(path), schema.types[tuple(path)])

@@ -44,6 +44,8 @@ _CENTURIES = {"20": "[0-4]", "19": "[5-9]"}
 
 @dataclass(frozen=True)
 class Parser:
+    """One way to read cells."""
+
     kind: str
     """boolean, integer, number, date, timestamp (a wall-clock time), instant or text."""
     style: str = ""
@@ -67,6 +69,7 @@ def cleaned(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
 
 
 def has_value(cells: pa.Array) -> pa.Array:
+    """False for the cells that are missing among numbers, dates or booleans."""
     return pc.invert(pc.is_in(pc.utf8_lower(cells), pa.array(_NO_VALUE)))
 
 

@@ -43,6 +43,7 @@ class Types:
     """The marks and date orders that made a difference."""
 
     def parsers(self) -> dict[str, Parser]:
+        """By column. This also fills in `problems` and `styles`."""
         best = {name: self._best(name, evidence) for name, evidence in self.evidence.items()}
         # A column that can be read in only one style shows the style of the whole file.
         shown = {p[0].style for name, p in best.items() if len(p) == 1 and p[0] not in self.evidence[name].stray}

@@ -49,6 +49,7 @@ class Parse:
         return values
 
     def in_spark(self, cells: Column) -> Column:
+        """The same, through a UDF."""
         from pyspark.sql.functions import pandas_udf
 
         run = on_workers(partial(_respelt, self))

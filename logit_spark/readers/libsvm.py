@@ -32,12 +32,14 @@ _PAIR_PER_LINE = bytes.maketrans(b" \t", b"\n\n")
 
 
 def looks_like_libsvm(head: bytes) -> bool:
+    """Whether a file's first lines are of this format."""
     rows = [line for line in head.splitlines() if len(line.split(b"#")[0].split(None, 1)) > 1 or b":" in line]
     rows = [line for line in rows if not line.lstrip().startswith(b"#")]
     return 2 * sum(_ROW_START.match(line) is not None for line in rows) > len(rows)
 
 
 def read_libsvm(files: Files) -> Source:
+    """The files as a table of labels and vectors."""
     note = f"Read {files.name} as LIBSVM."
     if not files.are_small:
         return LibsvmTable(files, note)
@@ -149,6 +151,8 @@ class _Decoder:
 
 
 class LibsvmTable(DecodedTable):
+    """LIBSVM lines that executors decode."""
+
     def __init__(self, files: Files, note: str) -> None:
         self._files, self.schema, self.note = files, SCHEMA, note
 

@@ -77,6 +77,7 @@ def is_wide(encoding: str) -> bool:
 
 
 def too_long(path: str) -> LimitError:
+    """The error for a line over the limit."""
     return LimitError(
         f"{path} has a line over the limit of {LONGEST_LINE >> 20} MB. Look for a quote that is never closed, "
         "or save the table as Parquet."
@@ -84,6 +85,7 @@ def too_long(path: str) -> LimitError:
 
 
 def joined(lines: pa.Array, separator: bytes = b"\n") -> bytes:
+    """Lines as one run of bytes."""
     whole = pa.ListArray.from_arrays([0, len(lines)], lines)
     return pc.binary_join(whole, pa.scalar(separator, lines.type))[0].as_py()
 
@@ -106,6 +108,7 @@ def _read(file: File, size: int | None, encoding: str) -> bytes:
 
 
 def driver_chunk(file: File, encoding: str = "utf-8") -> Chunk:
+    """All the lines of a file that the driver can open."""
     return _chunk(file.path, pa.array(_read(file, None, encoding).splitlines(), pa.binary()), True)
 
 

@@ -118,6 +118,7 @@ def _decode_for_spark(decode: Callable[[Batches], Batches], batches: Batches) ->
 
 
 def without_dictionaries(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The batch with plain columns, as Spark needs it."""
     columns = [c.dictionary_decode() if types.is_dictionary(c.type) else c for c in batch.columns]
     return pa.record_batch(columns, names=batch.schema.names)
 
@@ -154,6 +155,7 @@ def with_own_zone(plain: pa.Field, stored: pa.DataType) -> pa.Field:
 
 
 def unsupported(name: str, type_name: str) -> pa.Field:
+    """The field of a column that cannot be read. It holds nulls."""
     return pa.field(name, pa.null(), metadata={UNSUPPORTED: type_name})
 
 

@@ -30,10 +30,12 @@ class Explainer:
 
     @property
     def reasons(self) -> list[str]:
+        """The name of each term, and of the offset."""
         return [*self._columns, *([self.scorer.offset.name] if self.scorer.offset else [])]
 
     @property
     def shown(self) -> int:
+        """How many reasons a row gets."""
         return min(self.top or len(self.reasons), len(self.reasons))
 
     def __call__(self, columns: Columns, count: int) -> np.ndarray:

@@ -12,8 +12,9 @@ from logit_spark.errors import OptionError
 from logit_spark.expressions.to_spark import quoted
 from logit_spark.model.result import FitResult
 from logit_spark.options import ReadOptions
+from logit_spark.readers.sources import Data
 from logit_spark.scoring.contributions import Explainer
-from logit_spark.scoring.in_memory import as_table, is_in_memory, with_columns
+from logit_spark.scoring.in_memory import Values, as_table, is_in_memory, with_columns
 from logit_spark.scoring.running import as_column, on_driver
 from logit_spark.scoring.scorer import Scorer
 from logit_spark.scoring.tables import open_for_scoring
@@ -21,13 +22,15 @@ from logit_spark.scoring.transform import pandas_classes, spark_pick, spark_type
 from logit_spark.spark.session import translate_spark_errors
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import Column, DataFrame
 
 
 _CLASS_PLACE = 0
 
 
-def explain(fitted: FitResult, data: Any, read_options: ReadOptions, top: int | None = 3, prefix: str = "") -> Any:
+def explain(
+    fitted: FitResult, data: Data | dict, read_options: ReadOptions, top: int | None = 3, prefix: str = ""
+) -> Any:
     """Add base, then reason_1, contribution_1 and so on, the largest contribution of either sign first."""
     if top is not None and not (isinstance(top, Integral) and top >= 1):
         raise OptionError(f"top must be a whole number, at least 1, or None for every column; it is {top!r}.")
@@ -55,7 +58,7 @@ def _columns_in_memory(
     result = on_driver(explainer, explainer.scorer.inputs, table, count, 2 + 2 * explainer.shown)
     reasons = np.array([*explainer.reasons, None], object)
 
-    def column(place: int) -> Any:
+    def column(place: int) -> Values:
         if _is_figure(place):
             return result[:, place]
         numbers = np.nan_to_num(result[:, place], nan=-1).astype(np.intp)
@@ -71,7 +74,7 @@ def _spark_frame(fitted: FitResult, explainer: Explainer, table: Table, places: 
     # The first new column holds the whole result until it is replaced, so that the UDF runs once.
     holder = next(iter(places))
 
-    def column(place: int) -> Any:
+    def column(place: int) -> Column:
         value = get(col(quoted(holder)), place)
         if _is_figure(place):
             return value

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from logit_spark.readers.arrow_table import is_arrow
+
+Values: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
 
 def as_table(data: Any) -> Any:
@@ -26,7 +28,7 @@ def rows_at(data: Any, positions: np.ndarray) -> Any:
     return data.take(positions) if hasattr(data, "take") else data[positions]
 
 
-def with_columns(data: Any, columns: Mapping[str, Any]) -> Any:
+def with_columns(data: Any, columns: Mapping[str, Values]) -> Any:
     """A new table with these arrays as well, matched by position: a pandas index may have repeats."""
     if isinstance(data, pd.DataFrame):
         return pd.concat([data, pd.DataFrame(columns, data.index)], axis=1)

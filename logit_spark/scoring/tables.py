@@ -1,10 +1,11 @@
 """The table to score: opening it as the training table was read, and checking its columns against the model's."""
 
+from __future__ import annotations
+
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import pyarrow as pa
 
@@ -21,7 +22,7 @@ from logit_spark.readers.cells import MISSING
 from logit_spark.readers.cleaning import cleaned
 from logit_spark.readers.columns import Columns
 from logit_spark.readers.request import Request
-from logit_spark.readers.sources import read_table
+from logit_spark.readers.sources import Data, read_table
 from logit_spark.readers.sql_names import names_in
 from logit_spark.scoring.in_memory import as_table, is_in_memory
 from logit_spark.scoring.scorer import Scorer
@@ -85,7 +86,7 @@ def cleaned_columns(fitted: FitResult) -> dict[Path, Expression]:
 
 def open_for_scoring(
     fitted: FitResult,
-    data: Any,
+    data: Data | dict,
     options: ReadOptions,
     added: Iterable[str],
     *,

@@ -12,6 +12,7 @@ import pandas as pd
 
 from logit_spark.column_type import ColumnType, fields_by_path
 from logit_spark.data.inputs import Input
+from logit_spark.data.label import ClassValue
 from logit_spark.engine.table import FrameTable, Table, arrow_field
 from logit_spark.errors import NewLevelsWarning, OptionError
 from logit_spark.expressions import tree
@@ -19,8 +20,8 @@ from logit_spark.expressions.to_spark import spark_sql
 from logit_spark.model.result import FitResult
 from logit_spark.options import ReadOptions, RowOptions
 from logit_spark.readers.columns import Columns
-from logit_spark.readers.sources import read_table
-from logit_spark.scoring.in_memory import as_table, is_in_memory, rows_at, with_columns
+from logit_spark.readers.sources import Data, read_table
+from logit_spark.scoring.in_memory import Values, as_table, is_in_memory, rows_at, with_columns
 from logit_spark.scoring.native import spark_margin
 from logit_spark.scoring.running import Types, as_column, on_driver
 from logit_spark.scoring.scorer import Scorer
@@ -39,7 +40,7 @@ def output_names(fitted: FitResult, prefix: str = "") -> dict[str, str]:
 
 def transform(
     fitted: FitResult,
-    data: Any,
+    data: Data | dict,
     options: RowOptions,
     prefix: str = "",
     *,
@@ -98,7 +99,7 @@ def spark_types(table: Table, inputs: Sequence[Input]) -> Types:
     return types
 
 
-def pandas_classes(fitted: FitResult, numbers: np.ndarray) -> Any:
+def pandas_classes(fitted: FitResult, numbers: np.ndarray) -> Values:
     """The label's own value of each class number, and a missing value for −1."""
     classes = pd.Series(fitted.classes)
     if Scorer.of(fitted).missing.drops:
@@ -106,7 +107,7 @@ def pandas_classes(fitted: FitResult, numbers: np.ndarray) -> Any:
     return classes.to_numpy().take(numbers)
 
 
-def spark_pick(values: Sequence[Any], position: Column) -> Column:
+def spark_pick(values: Sequence[ClassValue], position: Column) -> Column:
     """One of some constants, or null. In ANSI mode, indexing with [] would fail on a null position."""
     from pyspark.sql.functions import array, expr, get, lit
 
@@ -115,7 +116,7 @@ def spark_pick(values: Sequence[Any], position: Column) -> Column:
     return get(array(*constants), position.cast("int"))
 
 
-def _scores_in_memory(fitted: FitResult, table: Table, count: int) -> dict[str, Any]:
+def _scores_in_memory(fitted: FitResult, table: Table, count: int) -> dict[str, Values]:
     scorer, family = Scorer.of(fitted), fitted.family
     found = on_driver(scorer.margins_and_new_levels, scorer.inputs, table, count, len(fitted.estimates) + 1)
     margins, has_new_level = found[:, :-1].T, found[:, -1]
@@ -135,7 +136,7 @@ def _scores_in_memory(fitted: FitResult, table: Table, count: int) -> dict[str, 
     }
 
 
-def _picked(data: Any, table: Table, where: tree.Expression) -> Any:
+def _picked(data: Data | dict, table: Table, where: tree.Expression) -> Data:
     """The rows of a table in memory for which `where` holds."""
     if isinstance(data, Mapping):
         raise OptionError("where picks among the rows of a table, and a dict is one row.")

@@ -1,11 +1,17 @@
 import json
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import logit_spark
 from logit_spark.column_type import ColumnType, Schema
 from logit_spark.errors import DataError
 from logit_spark.readers import files
+from logit_spark.readers.json.flat import flat_table, flat_type
+from logit_spark.readers.json.rows import rows_of_lines
+from logit_spark.readers.json.values import as_array, storable, type_of
+from logit_spark.readers.lines import Chunk
 from logit_spark.readers.request import Request
 from logit_spark.readers.sources import read_table
 from tests.readers.test_delimited import TABLE, columns, values
@@ -77,3 +83,26 @@ def test_numbered_columns_a_lone_row_and_pages(tmp_path):
     path.write_text('{"data": [{"y": 1}, {"y": 0}]}\n' * 2)
     with pytest.raises(DataError, match="many rows under the key 'data'"):
         logit_spark.fit(path, "y")
+
+
+CELLS = ["1", "-0", "2.5", "1e3", "true", "null", '"a"', '"7"', '"2024-01-31"', '"\\u00e9"', "[1]", '{"k": 1}', "NaN"]
+CELLS += [str(2**53 + 1), str(2**64), "Infinity", "0.1234567890123456789"]
+
+
+def test_arrows_reader_is_used_only_where_it_gives_what_pythons_does():
+    rng, used = np.random.default_rng(0), 0
+    for _ in range(400):
+        choices = {key: rng.choice(CELLS, 2) for key in "ba"}
+        keys = [[key for key in choices if rng.random() < 0.8] for _ in range(3)]
+        lines = ["{" + ", ".join(f'"{key}": {rng.choice(choices[key])}' for key in some) + "}" for some in keys]
+        chunk = Chunk("t.jsonl", pa.array(lines, pa.binary()), True)
+        rows = rows_of_lines(chunk, "utf-8")
+        schema = pa.schema(list(storable(type_of(rows)))) if any(keys) else pa.schema([])
+        if (surveyed := flat_table(chunk.lines)) is not None:
+            assert flat_type(surveyed) == type_of(rows), lines
+        if (decoded := flat_table(chunk.lines, schema)) is not None:
+            used += 1
+            for field in schema:
+                expected = as_array([row.get(field.name) for row in rows], field.type)
+                assert decoded[field.name].to_pylist() == expected.to_pylist(), lines
+    assert 50 < used < 350

@@ -14,9 +14,11 @@ from logit_spark.engine.table import Batches, Feed
 from logit_spark.errors import DataError, LimitError
 from logit_spark.readers.csv.sniffing import encoding_of
 from logit_spark.readers.files import File, Files, refuse_too_large, whole_files
+from logit_spark.readers.json.flat import flat_table, flat_type
 from logit_spark.readers.json.rows import SHAPES, Row, rows_of_document, rows_of_lines
 from logit_spark.readers.json.values import as_array, common_type, storable, type_of
 from logit_spark.readers.lines import (
+    Chunk,
     driver_chunk,
     is_wide,
     largest_head,
@@ -32,8 +34,8 @@ from logit_spark.readers.tables import DecodedTable, MemoryTable, Source
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-Stretch = tuple[str, list[Row]]
-"""A file's path, and some of its rows."""
+Stretch = tuple[str, "list[Row] | pa.Table"]
+"""A file's path, and some of its rows: as Python's values, or already as columns."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,14 @@ class _Text:
     def frame(self, files: Files) -> DataFrame:
         return files.whole_frame() if self.is_document else line_frame(files, encoding=self.encoding)
 
-    def of_batches(self, batches: Batches) -> Iterator[Stretch]:
+    def of_batches(self, batches: Batches, schema: pa.Schema | None = None) -> Iterator[Stretch]:
         if self.is_document:
             return map(self.of_file, whole_files(batches))
-        return ((chunk.path, rows_of_lines(chunk, self._of_lines)) for chunk in worker_chunks(batches, self.only_path))
+        return (self._of_chunk(chunk, schema) for chunk in worker_chunks(batches, self.only_path))
+
+    def _of_chunk(self, chunk: Chunk, schema: pa.Schema | None) -> Stretch:
+        table = flat_table(chunk.filled, schema) if self._of_lines in ("utf-8", "ascii") else None
+        return chunk.path, rows_of_lines(chunk, self._of_lines) if table is None else table
 
     @property
     def _of_lines(self) -> str:
@@ -118,7 +124,8 @@ def _is_object(line: str) -> bool:
 
 
 def _type_of_rows(stretches: Iterable[Stretch]) -> pa.DataType:
-    return reduce(common_type, (type_of(rows) for _, rows in stretches), pa.null())
+    types = (type_of(rows) if isinstance(rows, list) else flat_type(rows) for _, rows in stretches)
+    return reduce(common_type, types, pa.null())
 
 
 def _survey_task(text: _Text, batches: Batches) -> pa.DataType:
@@ -149,19 +156,26 @@ class _Decoder:
     schema: pa.Schema
     partitions: Partitions
 
+    @property
+    def _stored(self) -> pa.Schema:
+        """A partition column that is in the files too is read as text, to be compared with its folder's name."""
+        folders = self.partitions.fields
+        return pa.schema([field.with_type(pa.string()) if field.name in folders else field for field in self.schema])
+
     def batch(self, stretch: Stretch) -> pa.RecordBatch:
         path, rows = stretch
         columns = []
-        for field in self.schema:
-            values = [row.get(field.name) for row in rows]
-            if field.name in self.partitions.fields:
-                columns.append(self.partitions.column(field.name, path, len(rows), as_array(values, pa.string())))
+        for field in self._stored:
+            if isinstance(rows, list):
+                column = as_array([row.get(field.name) for row in rows], field.type)
             else:
-                columns.append(as_array(values, field.type))
+                column = rows[field.name].combine_chunks()
+            is_partition = field.name in self.partitions.fields
+            columns.append(self.partitions.column(field.name, path, len(rows), column) if is_partition else column)
         return pa.record_batch(columns, schema=self.schema)
 
     def __call__(self, batches: Batches) -> Batches:
-        return map(self.batch, self.text.of_batches(batches))
+        return map(self.batch, self.text.of_batches(batches, self._stored))
 
 
 class JsonTable(DecodedTable):
