@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from logit_spark.evaluation.results import Evaluation
     from logit_spark.report.plots import Plots
 
-Rows = TypeVar("Rows", "DataFrame", pd.DataFrame, "polars.DataFrame", "pa.Table", dict)
+Scored = TypeVar("Scored", "DataFrame", pd.DataFrame, "polars.DataFrame", "pa.Table", dict)
 
 # Each method imports what it needs, so that loading and scoring a model stay light.
 
@@ -54,7 +54,7 @@ class Model(FitResult):
     @overload
     def transform(self, data: Place, *, prefix: str = "", **reading: Unpack[RowKeywords]) -> DataFrame: ...
     @overload
-    def transform(self, data: Rows, *, prefix: str = "", **reading: Unpack[RowKeywords]) -> Rows: ...
+    def transform(self, data: Scored, *, prefix: str = "", **reading: Unpack[RowKeywords]) -> Scored: ...
     def transform(self, data: Data | dict, *, prefix: str = "", **reading: Unpack[RowKeywords]) -> object:
         """Every row and column of `data`, with `margin`, `probability` and `prediction`.
 
@@ -74,8 +74,8 @@ class Model(FitResult):
     ) -> DataFrame: ...
     @overload
     def explain(
-        self, data: Rows, *, top: int | None = 3, prefix: str = "", **reading: Unpack[ReadKeywords]
-    ) -> Rows: ...
+        self, data: Scored, *, top: int | None = 3, prefix: str = "", **reading: Unpack[ReadKeywords]
+    ) -> Scored: ...
     def explain(
         self, data: Data | dict, *, top: int | None = 3, prefix: str = "", **reading: Unpack[ReadKeywords]
     ) -> object:

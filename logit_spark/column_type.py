@@ -32,6 +32,8 @@ OPEN_WIDTH = b"logit_spark.open_width"
 """Marks a vector whose width is merely its greatest index, as in a LIBSVM file."""
 LEVEL_ORDER = b"logit_spark.level_order"
 """Of a category with an order of its own: a JSON list of its levels' texts."""
+PADDED = b"logit_spark.padded"
+"""Marks text of a fixed width."""
 ZONE = b"logit_spark.zone"
 """Of instants, which are held in UTC: the time zone in which their source shows them."""
 
@@ -48,6 +50,8 @@ class ColumnType:
     """Of instants, the time zone in which the table showed them. Wall-clock times have none."""
     decimal: tuple[int, int] | None = None
     """The precision and scale of a decimal number."""
+    is_padded: bool = False
+    """Whether it is Spark's CHAR, whose spaces at the end do not count in a comparison."""
 
     @staticmethod
     def of(column: pa.Field) -> "ColumnType":
@@ -59,7 +63,7 @@ class ColumnType:
             return ColumnType("number", decimal=(arrow_type.precision, arrow_type.scale))
         if types.is_timestamp(arrow_type) and arrow_type.tz:
             return ColumnType("timestamp", zone=metadata.get(ZONE, b"UTC").decode())
-        return ColumnType(kind_of(arrow_type))
+        return ColumnType(kind_of(arrow_type), is_padded=PADDED in metadata)
 
 
 @dataclass(frozen=True)

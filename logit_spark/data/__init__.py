@@ -1,1 +1,1 @@
-"""Column types, and Arrow batches as blocks of raw rows. Runs on executors."""
+"""Turns Arrow batches into checked blocks of raw rows, with their labels. Runs on executors."""

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -42,6 +43,9 @@ def retyped_spellings(levels: pa.Array, kind: Kind) -> Retyped:
     if len(known) <= 3:
         _add_booleans(known - {MISSING}, meanings)
     alike, can_trim = tuple[str, ...](), False
+    for level in known if kind == "number" else ():  # A float's 0.1 is another number once it is a double.
+        if "." in level and str(np.float32(level)) == level:
+            meanings[repr(float(np.float32(level)))].add(level)
     if kind == "text":
         for level in levels.filter(pc.match_substring_regex(levels, _NUMBER)).to_pylist():
             number = exact_number(level.strip())

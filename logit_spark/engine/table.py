@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from logit_spark.column_type import UNSUPPORTED, VECTOR, Schema
+from logit_spark.column_type import PADDED, UNSUPPORTED, VECTOR, Schema
 from logit_spark.expressions.to_spark import spark_sql
 from logit_spark.expressions.tree import Expression
 
@@ -118,6 +118,8 @@ class FrameTable(Table):
 def arrow_field(field: StructField) -> pa.Field:
     """A Spark field in Arrow's terms. Unlike Spark's own conversion, it takes every type."""
     metadata = {key: str(value) for key, value in field.metadata.items() if key.startswith("logit_spark")}
+    if field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", field.dataType.typeName()).startswith("char"):
+        metadata[PADDED.decode()] = "True"
     if (arrow_type := _arrow_type(field.dataType)) is None:
         return pa.field(field.name, pa.null(), metadata={UNSUPPORTED: field.dataType.simpleString()})
     return pa.field(field.name, arrow_type, metadata=metadata or None)

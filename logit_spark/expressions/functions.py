@@ -1,6 +1,7 @@
 """The operators and functions that users write, as trees. Their meaning is settled here, once for every route.
 
-Arithmetic is in doubles. A function gives null outside its domain, as for `log(0)` or a division by zero.
+Integers are added, multiplied and compared exactly, and all else is in doubles. A function gives null outside its
+domain, as for `log(0)` or a division by zero.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from functools import partial, reduce
 from math import log
 
 from logit_spark.column_type import TEMPORAL
-from logit_spark.expressions.tree import NULL, Call, Column, Constant, Expression, call, constant
+from logit_spark.expressions.tree import NULL, Call, Column, Constant, Expression, call, columns_in, constant
 
 _NUMBERS = {"boolean", "integer", "number"}
 _DOUBLE_DIGITS = 15
@@ -48,6 +49,11 @@ def _outside_a_domain(node: Expression) -> Expression | None:
     return reduce(partial(call, "or"), filter(None, found)) if any(found) else None
 
 
+def is_exact(node: Expression) -> bool:
+    """Whether it is an integer that keeps all its digits, and not a whole number held as a double."""
+    return node.kind == "integer" and (not isinstance(node, Call) or node.scale == 0)
+
+
 def _scale(node: Expression) -> int | None:
     """The decimal places of a value that Spark would hold exactly, or None for a double."""
     if node.kind in ("boolean", "integer"):
@@ -55,6 +61,21 @@ def _scale(node: Expression) -> int | None:
     if isinstance(node, Column):
         return node.type.decimal and node.type.decimal[1]
     return getattr(node, "scale", None)
+
+
+def _is_long(node: Expression) -> bool:
+    """Whether it may be a code with more digits than a double holds."""
+    if isinstance(node, Constant):
+        return node.kind == "integer" and abs(node.value) >= 10**_DOUBLE_DIGITS  # type: ignore[arg-type]
+    decimals = [column.type.decimal for column in columns_in(node) if column.type.decimal]
+    return _scale(node) == 0 and any(digits > _DOUBLE_DIGITS and not places for digits, places in decimals)
+
+
+def _require_enough_digits(*values: Expression) -> None:
+    """For a result that turns on the last digit, such as a comparison's."""
+    is_unrounded = any(isinstance(each, Call) and (each.scale or 0) > _MOST_SCALE for each in values)
+    if is_unrounded or sum(map(_is_long, values)) > 1:
+        raise NeedsSpark
 
 
 def _number(node: Expression) -> Expression:
@@ -67,33 +88,63 @@ def _number(node: Expression) -> Expression:
         return Constant(float(node.value), "number")  # type: ignore[arg-type]
     if isinstance(node, Column) and _scale(node) is None:
         return call("without_nan", call("to_number", node))
-    return node if isinstance(node, Call) and node.kind == "number" else call("to_number", node)
+    if isinstance(node, Call) and node.kind == "number":
+        return replace(node, scale=None)
+    return call("to_number", node)
 
 
 def _condition(node: Expression) -> Expression:
-    if node.kind != "boolean":
-        raise NeedsSpark
-    return node
+    """As in R, a number is true unless it is 0."""
+    return node if node.kind == "boolean" else call("<>", _number(node), 0.0)
 
 
-def _with_scale(node: Call, operands: Sequence[Expression], combine: Callable[[list[int]], int] = max) -> Call:
-    """A result is whole, or decimal, if its operands are."""
-    scales = [_scale(each) for each in operands if each.kind != "null"]
-    if not scales or None in scales:
+def _typed(node: Call, operands: Sequence[Expression], combine: Callable[[list[int]], int] = max) -> Call:
+    """A result is exact, whole or decimal if its operands are."""
+    operands = [each for each in operands if each.kind != "null"]
+    scales = list(map(_scale, operands))
+    if not operands or None in scales or node.kind not in ("integer", "number"):
         return node
+    if all(map(is_exact, operands)):
+        return replace(node, kind="integer", scale=0)
     scale = combine(scales)  # type: ignore[arg-type]
     return replace(node, scale=scale) if scale else replace(node, kind="integer")
 
 
+def _of_numbers(operator: str, *values: Expression) -> Call:
+    """An operator that keeps integers exact."""
+    if not values:
+        raise NeedsSpark
+    if all(map(is_exact, values)):
+        arguments: list[Expression] = [call("widened", values[0]), *values[1:]]
+    elif sum(map(_is_long, values)) > 1:
+        raise NeedsSpark
+    else:
+        arguments = list(map(_number, values))
+    return _typed(call(operator, *arguments), values, sum if operator == "*" else max)
+
+
 def _arithmetic(operator: str, left: Expression, right: Expression) -> Expression:
     """Decimals are rounded to their places, so that 3 * 0.1 equals 0.3 as it does in SQL."""
-    result = call(operator, _number(left), _number(right))
-    result = _with_scale(result, [left, right], sum if operator == "*" else max)
+    result = _of_numbers(operator, left, right)
     if not result.scale or result.scale > _MOST_SCALE:
         return result
-    unit = 10.0**result.scale
-    rounded = call("floor", call("+", call("*", result, unit), 0.5))
-    return replace(call("/", rounded, unit), scale=result.scale)
+    return replace(call("/", _in_units(result, result.scale), 10.0**result.scale), scale=result.scale)
+
+
+def _in_units(node: Expression, scale: int) -> Expression:
+    """A decimal as a whole number of its last place."""
+    x = _number(node)
+    if not scale:
+        return x
+    if isinstance(x, Constant):
+        return constant(float(round(x.value * 10**scale)))  # type: ignore[operator,arg-type]
+    return call("round", call("*", x, 10.0**scale))
+
+
+def _common_scale(left: Expression, right: Expression) -> int:
+    """The places that make two decimals whole, so that their quotient is exact. 0 if there are none such."""
+    scales = _scale(left), _scale(right)
+    return 0 if None in scales or max(scales) > _MOST_SCALE else max(scales)  # type: ignore[type-var,operator,return-value]
 
 
 def _negative(x: Expression) -> Expression:
@@ -110,16 +161,19 @@ def _within(comparison: str, x: Expression) -> Expression:
 
 
 def _divide(left: Expression, right: Expression) -> Expression:
-    return call("/", _number(left), _within("<>", _number(right)))
+    scale = _common_scale(left, right)
+    return call("/", _in_units(left, scale), _within("<>", _in_units(right, scale)))
 
 
 def _remainder(left: Expression, right: Expression) -> Expression:
-    """With the sign of `left`. Stored integers keep all their digits."""
-    if all(each.kind == "integer" and not isinstance(each, Call) for each in (left, right)):
-        return call("%", left, _within("<>", right))
-    ratio = _divide(left, right)
-    truncated = _case(call("<", ratio, 0.0), _ceiling(ratio), _floor(ratio))
-    return _arithmetic("-", left, _arithmetic("*", right, truncated))
+    """With the sign of `left`."""
+    if is_exact(left) and is_exact(right):
+        return _typed(call("%", left, _within("<>", right)), [left, right])
+    if _is_long(left) or (_scale(left) or 0) > _MOST_SCALE:
+        raise NeedsSpark
+    scale = _common_scale(left, right)
+    remainder = call("fmod", _in_units(left, scale), _within("<>", _in_units(right, scale)))
+    return _typed(call("/", remainder, 10.0**scale) if scale else remainder, [left, right])
 
 
 def _log(x: Expression) -> Expression:
@@ -128,7 +182,10 @@ def _log(x: Expression) -> Expression:
 
 def _log_to_base(base: Expression, x: Expression) -> Expression:
     if isinstance(base, Constant) and base.kind in _NUMBERS and base.value > 1:  # type: ignore[operator]
-        return call("/", _log(x), log(base.value))  # type: ignore[arg-type]
+        # The quotient can miss a whole number, as it does for log10(1000).
+        quotient = call("/", _log(x), log(base.value))  # type: ignore[arg-type]
+        is_whole = call("=", call("power", _number(base), call("round", quotient)), _number(x))
+        return call("case", is_whole, call("round", quotient), quotient)
     return _divide(_log(x), _log(base))
 
 
@@ -143,16 +200,21 @@ def _power(x: Expression, y: Expression) -> Expression:
 
 
 def _floor(x: Expression) -> Expression:
-    return replace(call("floor", _number(x)), kind="integer")
+    """Spark's own floor overflows, but a double that large is whole already."""
+    if is_exact(x):
+        return x
+    _require_enough_digits(x)
+    x = _number(x)
+    return replace(call("case", call("<", call("abs", x), 2.0**52), call("floor", x), x), kind="integer")
 
 
 def _ceiling(x: Expression) -> Expression:
     return _negative(_floor(_negative(x)))
 
 
-def _of_numbers(operator: str, *values: Expression) -> Expression:
-    """An operator that gives one of its values, or its size."""
-    return _with_scale(call(operator, *map(_number, values)), values)
+def _near_zero(x: Expression, value: Expression) -> Expression:
+    """For a function that is x itself near 0, where its formula would lose every digit."""
+    return call("case", call("<", call("abs", _number(x)), 1e-8), _number(x), value)
 
 
 def _is_null(x: Expression) -> Expression:
@@ -179,26 +241,26 @@ def _alike(values: Sequence[Expression]) -> list[Expression]:
     kinds = {each.kind for each in values} - {"null"}
     if like := next((each for each in values if each.kind in TEMPORAL), None):
         return [each if each.kind == "null" else _moment(each, like) for each in values]
-    if kinds in ({"text"}, {"boolean"}, {"integer"}):
+    if kinds == {"text"} and any(isinstance(each, Column) and each.type.is_padded for each in values):
+        return [each if each.kind == "null" else _without_padding(each) for each in values]
+    if kinds in ({"text"}, {"boolean"}) or all(is_exact(each) or each.kind == "null" for each in values):
         return list(values)
-    if sum(map(_may_be_long, values)) > 1:  # As doubles, two long codes might be equal.
-        raise NeedsSpark
     return list(map(_number, values))
 
 
-def _may_be_long(node: Expression) -> bool:
-    if isinstance(node, Constant):
-        return node.kind == "integer" and abs(node.value) >= 10**_DOUBLE_DIGITS  # type: ignore[arg-type]
-    decimal = isinstance(node, Column) and node.type.decimal
-    return bool(decimal and decimal[0] > _DOUBLE_DIGITS and not decimal[1])
+def _without_padding(text: Expression) -> Expression:
+    """As Spark compares a CHAR column."""
+    return constant(str(text.value).rstrip(" ")) if isinstance(text, Constant) else call("rtrim", text)
 
 
 def _compare(operator: str, left: Expression, right: Expression) -> Expression:
+    _require_enough_digits(left, right)
     return call(operator, *_alike([left, right]))
 
 
 def _is_in(x: Expression, *choices: Expression) -> Expression:
     if choices and all(isinstance(each, Constant) and each.kind != "null" for each in choices):
+        _require_enough_digits(x, max(choices, key=_is_long))
         return call("in", *_alike([x, *choices]))
     return reduce(partial(call, "or"), (_compare("=", x, each) for each in choices))
 
@@ -210,13 +272,11 @@ def _case(*arguments: Expression) -> Expression:
     values, converted = [*arguments[1::2], arguments[-1]], list(arguments)
     converted[:-1:2] = map(_condition, arguments[:-1:2])
     *converted[1::2], converted[-1] = _alike(values)
-    result = call("case", *converted)
-    return _with_scale(result, values) if result.kind == "number" else result
+    return _typed(call("case", *converted), values)
 
 
 def _coalesce(*values: Expression) -> Expression:
-    result = call("coalesce", *_alike(values))
-    return _with_scale(result, values) if result.kind == "number" else result
+    return _typed(call("coalesce", *_alike(values)), values)
 
 
 FUNCTIONS: dict[str, Callable[..., Expression]] = {
@@ -243,11 +303,11 @@ FUNCTIONS: dict[str, Callable[..., Expression]] = {
     "sqrt": lambda x: call("sqrt", _within(">=", _number(x))),
     "power": _power,
     "exp": lambda x: call("exp", _number(x)),
-    "expm1": lambda x: call("-", call("exp", _number(x)), 1.0),
+    "expm1": lambda x: _near_zero(x, call("-", call("exp", _number(x)), 1.0)),
     "ln": _log,
     "log": lambda *arguments: _log(*arguments) if len(arguments) == 1 else _log_to_base(*arguments),
     "log2": partial(_log_to_base, constant(2)),
     "log10": partial(_log_to_base, constant(10)),
-    "log1p": lambda x: _log(call("+", _number(x), 1.0)),
+    "log1p": lambda x: _near_zero(x, _log(call("+", _number(x), 1.0))),
 }
 """By their names in Spark SQL, and with its order of arguments."""

@@ -47,7 +47,7 @@ def parse(sql: str, column: Callable[[Path], Column]) -> Expression:
                 return _literal(node)
             case exp.Cast() if node.to.is_type("double"):
                 return apply("double", tree(node.this))
-            case exp.Cast() if node.to.is_type("date") and node.this.is_string:
+            case exp.Cast() if node.to.is_type("date") and node.this.is_string and len(node.this.name) == 10:
                 return Constant(node.this.name, "date")
         name, arguments = _as_call(node)
         result = apply(name, *map(tree, arguments))

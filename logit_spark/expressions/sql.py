@@ -9,7 +9,7 @@ import numpy as np
 from logit_spark.expressions.tree import Call, Coefficient, Column, Constant, Expression, Lookup, Opaque
 
 _INFIX = ("+", "-", "*", "/", "=", "<>", "<", "<=", ">", ">=", "and", "or")
-_FUNCTIONS = ("power", "ln", "exp", "sqrt", "abs", "floor", "least", "greatest", "coalesce")
+_FUNCTIONS = ("power", "ln", "exp", "sqrt", "abs", "round", "least", "greatest", "coalesce")
 _TERMS_PER_BRACKET, _MOST_BRACKETS = 10, 50
 
 
@@ -20,6 +20,8 @@ class SqlCompiler(ABC):
         **{operator: f"({{0}} {operator.upper()} {{1}})" for operator in _INFIX},
         **{operator: f"{operator.upper()}({{all}})" for operator in _FUNCTIONS},
         "%": "MOD({0}, {1})",
+        "fmod": "({0} % {1})",
+        "widened": "({0} + CAST(0 AS BIGINT))",
         "in": "({0} IN ({rest}))",
         "not": "(NOT {0})",
         "is_null": "({0} IS NULL)",

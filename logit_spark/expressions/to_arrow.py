@@ -4,13 +4,14 @@ from collections.abc import Callable
 from functools import reduce
 from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
 from logit_spark.column_type import Kind, Path
 from logit_spark.errors import DataError
-from logit_spark.expressions.tree import PADDING, Call, Column, Constant, Expression
+from logit_spark.expressions.tree import PADDING, Call, Column, Constant, Expression, columns_in
 
 Array: TypeAlias = pa.Array | pa.ChunkedArray
 Value: TypeAlias = Array | pa.Scalar
@@ -25,6 +26,8 @@ TYPES: dict[Kind, pa.DataType] = {
     "date": pa.date32(),
     "timestamp": pa.timestamp("us"),
 }
+_DAY = 86_400_000_000
+_2038, _28_YEARS = 24_837 * _DAY, 10_227 * _DAY
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -54,7 +57,11 @@ def evaluate_with(node: Expression, read: Callable[[Path], Array], rows: int) ->
         assert isinstance(node, Call)
         return _OPERATORS[node.operator](*map(value, node.arguments))
 
-    result = value(node)
+    try:
+        result = value(node)
+    except pa.ArrowInvalid as error:
+        columns = ", ".join(repr(".".join(column.path)) for column in columns_in(node))
+        raise DataError(f"An expression of {columns} cannot be computed: {error}") from None
     return pa.repeat(result, rows) if isinstance(result, pa.Scalar) else result
 
 
@@ -79,6 +86,8 @@ def _stored(values: Array, kind: Kind) -> Array:
     """pandas has no type for a column of nulls, and holds integers as doubles if some are missing."""
     if types.is_dictionary(values.type) or (types.is_null(values.type) and kind in TYPES):
         return values.cast(TYPES[kind])
+    if kind == "integer" and types.is_decimal(values.type):
+        return to_number(values) if values.type.scale else values.cast(pa.int64())
     return _without_nan(values) if kind == "integer" and types.is_floating(values.type) else values
 
 
@@ -103,39 +112,55 @@ def _is_in(values: Value, *choices: pa.Scalar) -> Value:
 
 
 def _remainder(left: Value, right: Value) -> Value:
-    quotient = pc.divide(left, right)  # Of integers, this is truncated already.
-    return pc.subtract(left, pc.multiply(right, quotient if types.is_integer(quotient.type) else pc.trunc(quotient)))
+    if types.is_integer(left.type) and types.is_integer(right.type):
+        return pc.subtract(left, pc.multiply(right, pc.divide(left, right)))
+    # Arrow has no remainder of doubles. A null becomes NaN on the way, and null again.
+    sides = [np.asarray(pa.repeat(side, 1) if isinstance(side, pa.Scalar) else side, float) for side in (left, right)]
+    with np.errstate(invalid="ignore"):
+        remainders = pa.array(np.fmod(*sides), from_pandas=True)
+    return remainders[0] if isinstance(left, pa.Scalar) and isinstance(right, pa.Scalar) else remainders
 
 
-def _in_zone(convert: Callable[[Array, str], Array]) -> Callable[[Array, pa.Scalar], Array]:
-    def converted(values: Array, zone: pa.Scalar) -> Array:
-        try:
-            return convert(values, zone.as_py())
-        except pa.ArrowInvalid:
-            raise DataError(f"The time zone {zone} is not known. Use a region, such as America/New_York.") from None
+def _offsets(values: Array, zone: pa.Scalar, are_instants: bool) -> Array:
+    """How far a zone's clocks are ahead of UTC, in microseconds, at each instant or wall-clock time.
 
-    return converted
+    As in Spark, a time that the clocks show twice, or skip, has the earlier offset.
+    """
+    micros = pc.cast(values, pa.int64())
+    # Arrow's rules end with 2037, and the calendar repeats every 28 years.
+    cycles = pc.max_element_wise(pc.divide(pc.add(micros, _28_YEARS - _2038), _28_YEARS), 0)
+    moments = pc.subtract(micros, pc.multiply(cycles, _28_YEARS))
+    if are_instants:
+        instants = moments.cast(pa.timestamp("us", zone.as_py()))
+    else:
+        instants = pc.assume_timezone(
+            moments.cast(TYPES["timestamp"]), zone.as_py(), ambiguous="earliest", nonexistent="earliest"
+        )
+    return pc.subtract(pc.local_timestamp(instants).cast(pa.int64()), instants.cast(pa.int64()))
 
 
-def _to_instant(values: Array, zone: str) -> Array:
-    """As in Spark, a time that the clocks show twice is the earlier, and one that they skip is moved forward."""
-    wall_clock = values.cast(TYPES["timestamp"])
-    return pc.assume_timezone(wall_clock, zone, ambiguous="earliest", nonexistent="latest").cast(
-        pa.timestamp("us", "UTC")
-    )
+def _to_wall_clock(instants: Array, zone: pa.Scalar) -> Array:
+    return pc.add(instants.cast(pa.int64()), _offsets(instants, zone, True)).cast(TYPES["timestamp"])
+
+
+def _to_instant(values: Array, zone: pa.Scalar) -> Array:
+    times = values.cast(TYPES["timestamp"])
+    return pc.subtract(times.cast(pa.int64()), _offsets(times, zone, False)).cast(pa.timestamp("us", "UTC"))
 
 
 _OPERATORS: dict[str, Callable[..., Value]] = {
-    "+": pc.add,
-    "-": pc.subtract,
-    "*": pc.multiply,
+    "+": pc.add_checked,
+    "-": pc.subtract_checked,
+    "*": pc.multiply_checked,
     "/": pc.divide,
     "%": _remainder,
+    "fmod": _remainder,
+    "round": pc.round,
     "power": pc.power,
     "ln": pc.ln,
     "exp": pc.exp,
     "sqrt": pc.sqrt,
-    "abs": pc.abs,
+    "abs": pc.abs_checked,
     "floor": pc.floor,
     "least": pc.min_element_wise,
     "greatest": pc.max_element_wise,
@@ -150,6 +175,8 @@ _OPERATORS: dict[str, Callable[..., Value]] = {
     "or": pc.or_kleene,
     "not": pc.invert,
     "is_null": pc.is_null,
+    "widened": lambda values: values.cast(pa.int64()) if types.is_integer(values.type) else values,
+    "rtrim": lambda values: pc.utf8_rtrim(values, " "),
     "to_number": to_number,
     "without_nan": _without_nan,
     "case": _case,
@@ -158,6 +185,6 @@ _OPERATORS: dict[str, Callable[..., Value]] = {
     "to_text": lambda values: values.cast(pa.string()),
     "trim": lambda values: pc.utf8_trim(values, PADDING),
     "to_date": lambda values: values.cast(pa.date32(), safe=False),
-    "to_wall_clock": _in_zone(lambda values, zone: pc.local_timestamp(values.cast(pa.timestamp("us", zone)))),
-    "to_instant": _in_zone(_to_instant),
+    "to_wall_clock": _to_wall_clock,
+    "to_instant": _to_instant,
 }

@@ -24,17 +24,27 @@ _DUCKDB_UTC = (
     "ELSE CAST({0} AS TIMESTAMP) END"
 )
 
+_FMOD = "({0} - {1} * TRUNC({0} / {1}))"
+
 # No translation keeps both the numbering of weekdays and the independence of the session's time zone.
 DIALECTS = {
-    "spark": to_spark.DATE_PARTS
-    | {
-        "seconds": "CAST(CAST({0} AS INTERVAL SECOND) AS DECIMAL(38, 6))",
+    "spark": {
+        **to_spark.DATE_PARTS,
+        "seconds": to_spark.SECONDS,
         "bucket": "(CRC32(CAST({0} AS BINARY)) % {1})",
+        "round": "RINT({0})",
+        "rtrim": "RTRIM({0})",
     },
-    "postgres": _date_parts("TO_TIMESTAMP(EXTRACT(EPOCH FROM {0})) AT TIME ZONE 'UTC'", "EXTRACT(ISODOW FROM {})")
-    | {"seconds": "EXTRACT(EPOCH FROM {0})"},
-    "duckdb": _date_parts(_DUCKDB_UTC, "ISODOW({})") | {"seconds": "EPOCH({0})"},
-    "bigquery": _date_parts("CAST({0} AS TIMESTAMP)", "(MOD(EXTRACT(DAYOFWEEK FROM {}) + 5, 7) + 1)"),
+    "postgres": {
+        **_date_parts("TO_TIMESTAMP(EXTRACT(EPOCH FROM {0})) AT TIME ZONE 'UTC'", "EXTRACT(ISODOW FROM {})"),
+        "seconds": "EXTRACT(EPOCH FROM {0})",
+        "fmod": _FMOD,
+    },
+    "duckdb": {**_date_parts(_DUCKDB_UTC, "ISODOW({})"), "seconds": "EPOCH({0})"},
+    "bigquery": {
+        **_date_parts("CAST({0} AS TIMESTAMP)", "(MOD(EXTRACT(DAYOFWEEK FROM {}) + 5, 7) + 1)"),
+        "fmod": _FMOD,
+    },
     "snowflake": _date_parts("TO_TIMESTAMP_NTZ(DATE_PART(EPOCH_SECOND, {0}))", "DAYOFWEEKISO({})"),
 }
 """The templates that each dialect has of its own."""
@@ -58,10 +68,10 @@ class DialectCompiler(SqlCompiler):
         padding = self.text(PADDING)
         self.templates = {  # type: ignore[misc]
             **SqlCompiler.templates,
+            "rtrim": "RTRIM({0}, ' ')",
             **DIALECTS[dialect],
             "to_text": f"CAST({{0}} AS {text_type})",
             "trim": f"{'BTRIM' if dialect in ('spark', 'postgres') else 'TRIM'}({{0}}, {padding})",
-            "rtrim": "RTRIM({0})" if dialect == "spark" else "RTRIM({0}, ' ')",
             "floor": f"CAST(FLOOR({{0}}) AS {self.double_type})",
             # Engines disagree on how NaN compares, but in none is it below infinity or equal to it.
             "without_nan": f"CASE WHEN ABS({{0}}) <= {self.double(float('inf'))} THEN {{0}} END",
@@ -196,5 +206,7 @@ class DialectCompiler(SqlCompiler):
 
 def _is_spelt_as_in_spark(text: Expression) -> bool:
     """Whether Spark's cast to text spells a hashed value as training did."""
-    value = text.arguments[0] if isinstance(text, Call) else text
+    value = text
+    while isinstance(value, Call) and value.operator in ("to_text", "rtrim"):
+        value = value.arguments[0]
     return isinstance(value, Column) and value.kind in ("text", "integer", "boolean")

@@ -36,9 +36,10 @@ _DIRECT = {
     "sqrt": "Sqrt",
     "abs": "Abs",
     "floor": "Floor",
+    "round": "Round",
 }
 _COMPARISONS = {"in": "Equal", "=": "Equal", "<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual"}
-_UNCHANGED = ("to_number", "without_nan", "to_text", "trim", "rtrim")
+_UNCHANGED = ("to_number", "widened", "without_nan", "to_text", "trim", "rtrim")
 """The graph takes doubles, and text that is trimmed already."""
 
 
@@ -108,7 +109,7 @@ class OnnxCompiler:
         if operator in _DIRECT:
             return node(_DIRECT[operator], x, *others)
         match operator:
-            case "%":
+            case "%" | "fmod":
                 return node("Mod", x, *others, fmod=1)
             case "power":  # 1 to any power, and anything to the power 0, would hide a null.
                 return node("Where", node("IsNaN", node("Add", x, *others)), np.nan, node("Pow", x, *others))

@@ -28,6 +28,8 @@ DATE_PARTS = {
     "hour": f"hour({_UTC_CLOCK})",
 }
 """Templates that do not depend on the session's time zone."""
+SECONDS = "CAST(CAST({0} + INTERVAL '0' SECOND AS INTERVAL SECOND) AS DECIMAL(38, 6))"
+"""The template of a duration's seconds. The sum makes Spark refuse an integer, which has no unit."""
 
 
 def quoted(*path: str) -> str:
@@ -73,15 +75,16 @@ class SparkCompiler(SqlCompiler):
         **SqlCompiler.templates,
         **DATE_PARTS,
         "floor": "double(floor({0}))",
+        "round": "rint({0})",
         "to_number": "double({0})",
         "to_text": "string({0})",
         "to_date": "date({0})",
         "to_wall_clock": (
-            "convert_timezone('UTC', {1}, timestampadd(MICROSECOND, unix_micros({0}), TIMESTAMP_NTZ '1970-01-01'))"
+            "convert_timezone('UTC', {1}, "
+            "TIMESTAMP_NTZ '1970-01-01' + make_dt_interval(0, 0, 0, unix_micros({0}) * 0.000001))"
         ),
-        "to_instant": (
-            "timestamp_micros(timestampdiff("
-            "MICROSECOND, TIMESTAMP_NTZ '1970-01-01', convert_timezone({1}, 'UTC', CAST({0} AS TIMESTAMP_NTZ))))"
+        "to_instant": "timestamp_seconds({})".format(
+            SECONDS.format("convert_timezone({1}, 'UTC', CAST({0} AS TIMESTAMP_NTZ)) - TIMESTAMP_NTZ '1970-01-01'")
         ),
         "without_nan": "nanvl({0}, NULL)",
         "rtrim": "rtrim({0})",

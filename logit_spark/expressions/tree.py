@@ -91,7 +91,10 @@ OPERATORS: dict[str, Kind | None] = {
     **dict.fromkeys(("+", "-", "*", "/", "power", "ln", "exp", "sqrt", "abs", "floor"), "number"),
     **dict.fromkeys(("least", "greatest"), "number"),  # These skip nulls.
     **dict.fromkeys(("=", "<>", "<", "<=", ">", ">=", "in", "and", "or", "not", "is_null"), "boolean"),
-    "%": "integer",  # Of integers, with the sign of the first.
+    "round": "number",  # To the nearest whole number. A half may go either way.
+    "%": "integer",
+    "fmod": "number",  # The remainder of integers, and of doubles. It has the sign of the first.
+    "widened": "integer",  # With 64 bits.
     "to_number": "number",  # A double. A duration is in seconds.
     "without_nan": "number",  # Null for NaN.
     "case": None,  # Conditions and values in turn, then the value if none holds.

@@ -11,7 +11,7 @@ from logit_spark.expressions.tree import Expression, call
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """The defaults are those of two classes with one margin, and no probability."""
+    """A kind of model: its loss, and what its margins mean. The defaults suit two classes with no probability."""
 
     title: ClassVar[str]
     has_probability: ClassVar[bool] = False

@@ -17,6 +17,7 @@ from logit_spark.fitting.identifiers import Suspects, as_category, is_saved_inde
 from logit_spark.options import LabelOptions, Options
 from logit_spark.readers.columns import Columns
 from logit_spark.terms import formula as formulas
+from logit_spark.terms.calls import Calls
 from logit_spark.terms.learning import Product
 
 _ROLE = "it is the "
@@ -62,7 +63,9 @@ def label_reader(columns: Columns, options: LabelOptions) -> Reader:
     """A reader of the label alone."""
     names_both = options.positive and options.negative
     keys = frozenset(map(label_key, options.positive + options.negative)) if names_both else None
-    return Reader((), columns.role(options.label, "label", "category"), keys)
+    is_of_formula = options.label.startswith("I(") and not columns.find(options.label)
+    label = Calls(columns).label(options.label) if is_of_formula else columns.role(options.label, "label", "category")
+    return Reader((), label, keys)
 
 
 def make_plan(table: Table, options: Options) -> Plan:

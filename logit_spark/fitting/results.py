@@ -1,5 +1,6 @@
 """Writes a solved problem up as a result."""
 
+import unicodedata
 from collections import defaultdict
 from dataclasses import fields, replace
 
@@ -64,16 +65,16 @@ def make_result(data: PreparedData, problem: Problem, solution: Solution, option
 
 
 def _spelling_findings(design: Design, most: int = 5) -> list[Finding]:
-    """Levels that differ only by case or padding. They stay apart, since in a code the case may matter."""
+    """Levels that differ only in how they are typed. They stay apart, since in a code the case may matter."""
     findings = []
     for name, category in design.categories.items():
         alike = defaultdict(list)
         for level in (*category.levels, *category.pooled):
-            alike[" ".join(level.split()).casefold()].append(level)
+            alike[" ".join(unicodedata.normalize("NFKC", level).split()).casefold().removesuffix(".")].append(level)
         if sets := [", ".join(map(repr, levels)) for levels in alike.values() if len(levels) > 1]:
             more = f"; and {len(sets) - most:,} more sets" if len(sets) > most else ""
             message = (
-                f"Levels of {name} differ only by case or padding: {'; '.join(sets[:most])}{more}. "
+                f"Levels of {name} differ only by case, padding, width or a full stop: {'; '.join(sets[:most])}{more}. "
                 "Each is taken for a value of its own. If they mean the same, spell them alike."
             )
             findings.append(Finding("spelling", message))

@@ -27,7 +27,7 @@ FORMAT_VERSION = 3
 _INPUT = ("name", "use", "part", "buckets", "open_width", "trims", "rounds_decimals")
 _LABEL = ("values", "classes", "leaves_out_others")
 _SCHEMA = ("names", "label", "is_text_file", "styles", "null_values")
-_COLUMN_TYPE = ("kind", "zone", "decimal")
+_COLUMN_TYPE = ("kind", "zone", "decimal", "is_padded")
 _CONVERGENCE = ("converged", "reason", "iterations", "passes", "objective", "history", "mode")
 _ACCOUNT = (
     *("note", "rows_read", "rows_used", "rows_held_out", "rows_left_out", "class_rows"),

@@ -64,6 +64,7 @@ def _from_2(content: Json) -> None:
                 "kind": kind,
                 "zone": UNKNOWN_ZONE if kind in ("date", "timestamp") else None,
                 "decimal": None,
+                "is_padded": False,
             }
             for path, kind in kinds.items()
         ],

@@ -14,7 +14,7 @@ from logit_spark.expressions.to_spark import bracketed
 from logit_spark.expressions.tree import Column, Expression, Opaque, columns_in, opaque_in
 from logit_spark.spark.session import active_session, translate_spark_errors
 
-_LOOKS_LIKE_SQL = re.compile(r"[<>=(*/+]|\b(is|in|not|like|rlike|between|and|or|case)\b", re.IGNORECASE)
+_LOOKS_LIKE_SQL = re.compile(r"[-<>=(*/+%]|\b(is|in|not|like|rlike|between|and|or|case)\b", re.IGNORECASE)
 
 
 class Columns:
@@ -127,9 +127,14 @@ class Columns:
 
     def _named_in(self, sql: str) -> list[Path]:
         from sqlglot import tokenize
+        from sqlglot.errors import TokenError
         from sqlglot.tokens import TokenType
 
-        tokens, paths, parents = tokenize(sql, read="spark"), [], ""
+        try:
+            tokens = tokenize(sql, read="spark")
+        except TokenError:  # Spark will say what is wrong with it.
+            return []
+        paths, parents = [], ""
         for token, following in zip(tokens, [*(each.token_type for each in tokens[1:]), None], strict=True):
             if following == TokenType.DOT:
                 parents += f"{token.text}."

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logit_spark.column_type import LEVEL_ORDER, VECTOR
+from logit_spark.column_type import LEVEL_ORDER, UNKNOWN_ZONE, UNSUPPORTED, VECTOR, ColumnType, Path
 from logit_spark.data.levels import level_texts
 from logit_spark.readers.cells import as_cell
 from logit_spark.readers.csv.sniffing import detect_encoding
@@ -73,13 +73,25 @@ def _decoded(field: pa.Field, column: pa.ChunkedArray, request: Request) -> Colu
 
 
 def _as_in_training(field: pa.Field, column: pa.ChunkedArray, request: Request) -> Column:
-    """pandas takes a column with no values for numbers, and keeps dates as timestamps."""
-    kind = request.known.get(field.name)
-    if column.null_count == len(column) and kind in ("date", "timestamp", "other"):
-        return field.with_type(pa.null()), pa.chunked_array([pa.nulls(len(column))])
-    if kind == "date" and _holds_only_midnights(column):
+    """pandas guesses the type of a column with no values, and keeps dates as timestamps."""
+    trained = request.like.types
+    if (
+        column.null_count == len(column)
+        and field.name in request.like.names
+        and UNSUPPORTED not in (field.metadata or {})
+    ):
+        empty = _without_values([path[1:] for path in trained if path[0] == field.name])
+        return pa.field(field.name, empty), pa.chunked_array([pa.nulls(len(column), empty)])
+    if trained.get((field.name,)) == ColumnType("date", UNKNOWN_ZONE) and _holds_only_midnights(column):
         return field.with_type(pa.date32()), column.cast(pa.date32())
     return field, column
+
+
+def _without_values(paths: list[Path]) -> pa.DataType:
+    """The type of a null in the place of a column, or of a struct, whose fields have these paths."""
+    names = dict.fromkeys(path[0] for path in paths if path)
+    fields = [(name, _without_values([path[1:] for path in paths if path[:1] == (name,)])) for name in names]
+    return pa.struct(fields) if fields else pa.null()
 
 
 def _holds_only_midnights(column: pa.ChunkedArray) -> bool:

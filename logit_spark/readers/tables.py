@@ -151,6 +151,8 @@ def plain_field(field: pa.Field) -> pa.Field:
 
 def with_own_zone(plain: pa.Field, stored: pa.DataType) -> pa.Field:
     """A plain field of instants, with the time zone that its source shows them in."""
+    if types.is_struct(plain.type) and types.is_struct(stored):
+        return plain.with_type(pa.struct(map(with_own_zone, plain.type, (child.type for child in stored))))
     return plain.with_metadata({ZONE: stored.tz}) if types.is_timestamp(stored) and stored.tz else plain
 
 

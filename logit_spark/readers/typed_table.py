@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from logit_spark.column_type import NUMERIC, ZONE, ColumnType, Path, Schema, fields_by_path, kind_of
+from logit_spark.column_type import NUMERIC, UNKNOWN_ZONE, ZONE, ColumnType, Path, Schema, fields_by_path, kind_of
 from logit_spark.engine.table import Feed, Table
 from logit_spark.errors import DataError, OptionError, suggestion
 from logit_spark.expressions.to_arrow import evaluate
 from logit_spark.expressions.to_spark import quoted, spark_sql
-from logit_spark.expressions.tree import Column, Expression, opaque_in, top_columns
+from logit_spark.expressions.tree import Column, Expression, call, opaque_in, top_columns
 from logit_spark.readers.cells import TEXT
 from logit_spark.readers.cleaning import changes_clock, cleaned, on_trained_clock
 from logit_spark.readers.conversions import (
@@ -87,6 +87,9 @@ class TypedTable(Table):
             value = cleaned(column, request, self._is_tidied(name))
             arrow_type = pa.string() if column.kind == "text" else arrow_type
         trained = request.like.types.get(path) if path in (request.kinds or ()) else None
+        if trained and trained.zone == UNKNOWN_ZONE and column.type.zone and (parse or self._source.is_text_file):
+            # Such a model read text with offsets as the wall-clock time in UTC.
+            value, arrow_type = call("to_wall_clock", value, "UTC"), pa.timestamp("us")
         if trained and changes_clock(column.type, trained):
             value = on_trained_clock(value, self._with_zone(path, column.type, spark_session), trained)
             arrow_type = pa.date32() if trained.kind == "date" else pa.timestamp("us", trained.zone and "UTC")

@@ -1,1 +1,1 @@
-"""Applies a model to a table, and evaluates it."""
+"""Applies a model to rows: `transform` and `explain`."""

@@ -163,6 +163,8 @@ def check_levels(table: Table, fitted: FitResult) -> None:
                 f"Column {source.column!r} holds numbers, which cannot tell the model's levels {first!r} and "
                 f"{second!r} apart. Read it as text."
             )
+        if given in NUMERIC and source.buckets and source.trims:
+            raise DataError(f"Column {source.column!r} holds numbers, and its text was hashed. Read it as text.")
         if not _can_match(category, trained, given):
             wanted = "the type that it had in training" if trained == "other" else f"{trained}, as in training"
             raise DataError(

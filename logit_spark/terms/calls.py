@@ -7,6 +7,7 @@ import ast
 import inspect
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from importlib import import_module
 from importlib.util import find_spec
@@ -15,7 +16,7 @@ from typing import Protocol
 from logit_spark.column_type import Path
 from logit_spark.data.inputs import Input, inputs_of
 from logit_spark.errors import OptionError, suggestion
-from logit_spark.expressions.functions import FUNCTIONS, NeedsSpark, apply
+from logit_spark.expressions.functions import FUNCTIONS, NeedsSpark, apply, is_exact
 from logit_spark.expressions.to_spark import quoted
 from logit_spark.expressions.tree import NULL, Column, Expression, constant
 from logit_spark.terms.formula import QUOTED, respelt
@@ -40,7 +41,16 @@ _OPERATORS: dict[type, str] = {
     ast.Not: "not",
     ast.USub: "negative",
 }
-_AS_PYTHON = {r"\^": "**", "&": " and ", r"\|": " or ", "~": " not "}
+_AS_PYTHON = {
+    r"\bas\.factor(?=\()": "factor",
+    r"\bas\.numeric(?=\()": "I",
+    r"\bis\.na(?=\()": "isnull",
+    r"\^": "**",
+    "%in%": " in ",
+    "&&?": " and ",
+    r"\|\|?": " or ",
+    "~|!(?!=)": " not ",
+}
 """As in R, & and | bind less tightly than a comparison."""
 _SYNONYMS = {"ifelse": "case", "where": "case", "ceiling": "ceil", "pow": "power", "isna": "isnull", "isnan": "isnull"}
 _EXTREMES = {"pmin": "least", "minimum": "least", "pmax": "greatest", "maximum": "greatest"}
@@ -65,8 +75,12 @@ class Calls:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._words: dict[str, type[Factor]] = {word: kind for kind in KINDS for word in kind.words}
-        self._names: dict[str, str] = {}
-        """The column that each placeholder stands for."""
+        self._names: dict[str, int] = {}
+        """The number of the placeholder of each name that is in backticks."""
+
+    def label(self, text: str) -> Input:
+        """The input of a left side such as `I(a > 1)`."""
+        return Input(text, "category", self._expression(self._parsed(text)))
 
     def offset(self, text: str) -> Input | None:
         """The input of `offset(x)`, or None for any other call."""
@@ -83,7 +97,7 @@ class Calls:
         node = self._parsed(text)
         word = _function_name(node)
         if not (isinstance(node, ast.Call) and word in self._words):
-            return list(map(default_spec, self._inputs(node, text, as_category=False)))
+            return list(map(default_spec, self._inputs(node, self._name(text), as_category=False)))
         kind = self._words[word]
         try:
             source = self._inputs(node.args[0], None, as_category=kind.use == "category")[0]
@@ -96,17 +110,26 @@ class Calls:
         raise OptionError(f"The formula cannot use {text}. It takes {_usage(word, kind.words[word])}.")
 
     def _parsed(self, text: str) -> ast.expr:
+        try:
+            return self._as_python(respelt(text, _AS_PYTHON))
+        except SyntaxError:
+            raise OptionError(f"The formula's {text} cannot be read.") from None
+
+    def _as_python(self, text: str) -> ast.expr:
         def placeholder(match: re.Match) -> str:
             if not match[0].startswith("`"):
                 return match[0]
-            name = f"__column_{len(self._names)}__"
-            self._names[name] = match[0][1:-1]
-            return name
+            return f"__column_{self._names.setdefault(match[0][1:-1], len(self._names))}__"
 
-        try:
-            return ast.parse(re.sub(QUOTED, placeholder, respelt(text, _AS_PYTHON)).strip(), mode="eval").body
-        except SyntaxError:
-            raise OptionError(f"The formula's {text} cannot be read. Put a negation in brackets.") from None
+        return ast.parse(re.sub(QUOTED, placeholder, text).strip(), mode="eval").body
+
+    def _name(self, text: str) -> str:
+        """A call in Python's usual spacing, unless that would change what it means."""
+        with suppress(SyntaxError, OptionError):
+            spaced = self._with_names(ast.unparse(self._as_python(text)), "`{}`".format)
+            if ast.dump(self._parsed(spaced)) == ast.dump(self._parsed(text)):
+                return spaced
+        return text
 
     def _inputs(self, node: ast.expr, name: str | None, as_category: bool) -> list[Input]:
         if column := self._column_name(node):
@@ -131,7 +154,7 @@ class Calls:
     def _expression(self, node: ast.expr) -> Expression:
         """As much as possible is a tree. What remains is left to Spark."""
         if name := self._column_name(node):
-            if name in _CONSTANTS and not self._table.find(name):
+            if name in _CONSTANTS and (name,) not in self._table.find(name):
                 return constant(_CONSTANTS[name])
             return self._table.column(self._table.named(name, "formula")[0])
         try:
@@ -149,7 +172,11 @@ class Calls:
             case ast.UnaryOp() if type(node.op) in _OPERATORS:
                 return apply(_OPERATORS[type(node.op)], value(node.operand))
             case ast.BinOp() if type(node.op) in _OPERATORS:
-                return apply(_OPERATORS[type(node.op)], value(node.left), value(node.right))
+                operands = [value(node.left), value(node.right)]
+                # As in R, these are doubles. Only a remainder, and a sum or difference of integers, is exact.
+                if isinstance(node.op, ast.Mult) or not (isinstance(node.op, ast.Mod) or all(map(is_exact, operands))):
+                    operands = [apply("double", each) for each in operands]
+                return apply(_OPERATORS[type(node.op)], *operands)
             case ast.BoolOp():
                 return reduce(lambda a, b: apply(_OPERATORS[type(node.op)], a, b), map(value, node.values))
             case ast.Compare():
@@ -183,7 +210,7 @@ class Calls:
                 raise self._unknown(written)
             raise NeedsSpark
         values = list(map(self._expression, given))
-        if name in _EXTREMES:
+        if name in _EXTREMES and values:
             has_null = reduce(lambda a, b: apply("or", a, b), (apply("isnull", each) for each in values))
             return apply("case", has_null, NULL, apply(_EXTREMES[name], *values))
         # In R the base of a logarithm comes second, and in SQL first.
@@ -207,7 +234,7 @@ class Calls:
         return self._with_names(ast.unparse(_AsSql().visit(copy)), quoted)
 
     def _with_names(self, text: str, spell: Callable[[str], str]) -> str:
-        return re.sub(r"__column_\d+__", lambda match: spell(self._names[match[0]]), text)
+        return re.sub(r"__column_(\d+)__", lambda match: spell(list(self._names)[int(match[1])]), text)
 
 
 class _AsSql(ast.NodeTransformer):

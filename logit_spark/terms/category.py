@@ -29,7 +29,9 @@ def _hashed(column: Input, buckets: int = 65536) -> TermSpec:
     """2 to 1,048,576 buckets"""
     require(2 <= buckets <= MOST_LEVELS)
     name = f"hash({column.name})"
-    return TermSpec(Category, replace(column, name=name, buckets=int(buckets)), name)
+    return TermSpec(
+        Category, replace(column, name=name, buckets=int(buckets), trims=column.expression.kind == "text"), name
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,10 +102,10 @@ class Category(CodedTerm):
     def expression(self, coefficients: np.ndarray, missing: MissingRule) -> Expression:
         source, positions = self.input, self.positions()
         key = call(source.part, source.expression) if source.part else source.expression
-        if source.buckets:
-            key = call("bucket", call("to_text", key), source.buckets)
         if source.trims:
             key = call("rtrim", call("to_text", key))
+        if source.buckets:
+            key = call("bucket", call("to_text", key), source.buckets)
         stand_in = Coefficient(coefficients[positions.pop(MISSING, -1)])
         return Lookup(key, positions, coefficients, missing.instead(source, stand_in))
 

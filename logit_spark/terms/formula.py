@@ -10,16 +10,7 @@ from logit_spark.errors import OptionError
 QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`"""
 """A text or a name, within which nothing is respelt."""
 
-_R_WORDS = {
-    r"\bas\.factor(?=\()": "factor",
-    r"\bas\.numeric(?=\()": "I",
-    r"\bis\.na(?=\()": "isnull",
-    r"%in%(?=\s*c\()": " in ",
-    "&&": "&",
-    r"\|\|": "|",
-    "!(?!=)": "~",
-}
-"""What R users write that formulaic, which reads calls as Python, cannot parse."""
+_BRACKET = re.compile(rf"{QUOTED}|[\w.]*\(|[){{}}]")
 
 
 class Token(NamedTuple):
@@ -39,11 +30,10 @@ class Formula:
 
 
 def label_of(formula: str) -> str:
-    """The left side, as a column's name or a SQL condition. Empty if there is none."""
+    """The left side, as a column's name, a SQL condition or `I(...)`. Empty if there is none."""
     left = formula.partition("~")[0].strip() if "~" in formula else ""
-    if wrapped := re.fullmatch(r"(?:I|C|factor|as\.factor)\((.*)\)", left):
-        return respelt(wrapped[1], {"&&?": " and ", r"\|\|?": " or "}).strip()
-    return left
+    of_column = re.fullmatch(r"(?:I|C|factor|as\.factor)\(\s*([\w.]+|`[^`]*`)\s*\)", left)
+    return of_column[1] if of_column else left
 
 
 def respelt(text: str, spellings: dict[str, str]) -> str:
@@ -58,9 +48,10 @@ def parse(formula: str, available: Sequence[str]) -> Formula:
     from formulaic import Formula as Parsed
     from formulaic.errors import FormulaicError
 
+    right, calls = _without_calls(formula)
     try:
         context = {"__formulaic_variables_available__": list(available)}
-        parsed = Parsed(f"__label__ ~ {_right_side(formula)}", _context=context)
+        parsed = Parsed(f"__label__ ~ {right}", _context=context)
         terms = [[(each.expr, each.eval_method.value) for each in term.factors] for term in parsed.rhs]
     except AttributeError:
         raise OptionError(f"The formula {formula!r} has several parts. It takes one ~ and no |.") from None
@@ -69,7 +60,11 @@ def parse(formula: str, available: Sequence[str]) -> Formula:
     constants = [term for term in terms if any(method == "literal" for _, method in term)]
     if any(term != [("1", "literal")] for term in constants):
         raise OptionError(f"The formula {formula!r} has a bare number in a term. Put arithmetic in I(...).")
-    kept = [[Token(text, method == "lookup") for text, method in term] for term in terms if term not in constants]
+    kept = [
+        [Token(calls.get(text, text), method == "lookup") for text, method in term]
+        for term in terms
+        if term not in constants
+    ]
     return Formula(bool(constants), kept)
 
 
@@ -77,8 +72,31 @@ def names_in(formula: str) -> list[str]:
     """The bare column names on the right, with those after a minus, which leave no trace in the terms."""
     from formulaic.parser.algos.tokenize import tokenize
 
-    return [each.token for each in tokenize(_right_side(formula)) if each.kind is each.Kind.NAME and each.token != "."]
+    return [
+        each.token for each in tokenize(_without_calls(formula)[0]) if each.kind is each.Kind.NAME and each.token != "."
+    ]
 
 
-def _right_side(formula: str) -> str:
-    return respelt(formula.partition("~")[2] if "~" in formula else formula, _R_WORDS)
+def _without_calls(formula: str) -> tuple[str, dict[str, str]]:
+    """The right side with a placeholder for each call, and the call that each stands for.
+
+    formulaic would rewrite a call by Python's rules, and so drop the brackets of (a - 3)^2.
+    """
+    text = formula.partition("~")[2] if "~" in formula else formula
+    pieces: list[str] = []
+    calls: dict[str, str] = {}
+    numbers: dict[str, int] = {}
+    done = start = depth = 0
+    for match in _BRACKET.finditer(text):
+        token = match[0]
+        if token[0] in "'\"`" or (not depth and token in "()}"):  # Quotes, and brackets that group terms.
+            continue
+        start = start if depth else match.start()
+        depth += -1 if token in ")}" else 1
+        if not depth:
+            call = text[start : match.end()]
+            placeholder = f"call{numbers.setdefault(respelt(call, {' ': ''}), len(numbers))}()"
+            calls.setdefault(placeholder, call.removeprefix("{").removesuffix("}"))
+            pieces += [text[done:start], placeholder]
+            done = match.end()
+    return respelt("".join([*pieces, text[done:]]), {"%in%": ":"}), calls

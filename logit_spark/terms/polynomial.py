@@ -47,7 +47,8 @@ class Polynomial(NumericTerm):
         if word not in ("raw", "center"):
             sums = training.run(partial(_power_sums, spec.input.name, mean, 2 * degree), f"the moments of {spec.name}")
             # R's scale corrects the deviation for bias, and patsy's standardize does not.
-            scale = float(np.sqrt(sums[2] / (sums[0] - (word == "scale" and sums[0] > 1)))) or 1.0
+            count = sums[0] - 1 if word == "scale" and sums[0] > 1 else sums[0]
+            scale = float(np.sqrt(sums[2] / count)) if sums[2] else 1.0
         if word == "poly":
             powers = _orthonormal(sums / scale ** np.arange(len(sums)), spec.name)
         return cls(spec.input, spec.name, mean, shift, scale, tuple(powers[1:].tolist()))

@@ -64,6 +64,15 @@ WRITTEN = [
     *("n between 1 and 3", "x not between 0 and 1", "x is null", "s is not null", "isnotnull(b)", "b = true", "not b"),
     *("case s when 'a' then 1 when 'b' then 2.5 end", "if(b, x, n)", "case when b then s else 'a' end = 'a'"),
     *("day >= '2024-01-03'", "day = date '2024-01-02'", "at < '2024-01-02 03:00:00'", "at > '2024-01-02'"),
+    *(
+        "d % 0.05 = 0",
+        "d / 0.1 = 3",
+        "floor(d / 0.1)",
+        "x % 0.1 = 0",
+        "floor(log10(n * 100))",
+        "(n + 1) % 2",
+        "floor(x) % 2",
+    ),
     *("cast(n as double) / 2", "x > 0 -- a comment", "b or x > 0", "b and x > 0", "1e1 * x"),
 ]
 
@@ -135,9 +144,18 @@ def test_a_value_outside_a_domain_is_null_and_not_the_greatest_of_numbers():
     assert evaluate(tree("pow(x, -0.5) > 0"), ROWS).to_pylist()[:3] == [True, None, None]
 
 
+ODD = [
+    "abs(-id) % 2 = 1",
+    "(id + 1) % 2 = 0",
+    "coalesce(id, 0) % 2 = 1",
+    f"id - {2**53} > 0",
+    "least(id, id * 2) % 2 = 1",
+]
+
+
 def test_long_integers_are_compared_exactly():
     rows = pa.table({"id": [2**53 + 1, 2**53]})
-    for sql in (f"id = {2**53 + 1}", "id % 2 = 1", f"id in ({2**53 + 1})"):
+    for sql in (f"id = {2**53 + 1}", "id % 2 = 1", f"id in ({2**53 + 1})", *ODD):
         assert evaluate(tree(sql, rows), rows).to_pylist() == [True, False]
 
 
@@ -146,7 +164,14 @@ def test_other_sql_is_left_to_spark(spark, sql):
     assert opaque_in(tree(sql)) == [sql]
 
 
+def test_decimals_with_more_digits_than_a_double_are_left_to_spark(spark):
+    rows = pa.table({"code": pa.array([1], pa.uint64()), "w": pa.array([Decimal("0.1")], pa.decimal128(38, 18))})
+    for sql in ("code % 10 < 2", "abs(code) % 2", "w * 3 = 0.3", f"code = {10**18}"):
+        assert opaque_in(tree(sql, rows)) == [sql]
+    assert not opaque_in(tree("log(code) + w > 1 and w > 0.05 and code < 100", rows))
+
+
 def test_text_that_is_not_one_expression_is_refused(spark):
-    for sql in ("x > 1; drop table t", "x >", "(select 1 from nowhere) = 1"):
+    for sql in ("x > 1; drop table t", "s = 'open", "x >", "(select 1 from nowhere) = 1"):
         with pytest.raises(LogitSparkError, match="Spark"):
             tree(sql)

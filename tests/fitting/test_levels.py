@@ -114,14 +114,20 @@ def test_a_form_that_training_did_not_see_scores_as_its_level(table, tmp_path, t
     rows, rate = pd.DataFrame({"g": [NFC, NFD]}), table.y[table.k == 2].mean()
     assert_allclose(model.transform(rows).probability, rate)
     assert_allclose(in_duckdb(model.export("sql", dialect="duckdb"), rows).probability, rate)
-    assert_allclose(in_onnxruntime(model, rows, str(tmp_path / "model.onnx")).probability, rate)
+    assert_allclose(
+        in_onnxruntime(
+            model,
+            rows,
+        ).probability,
+        rate,
+    )
 
 
 def test_a_finding_names_levels_that_differ_by_case_or_padding(table):
-    city = np.array(["Bath", "BATH", "Bath ", "Leeds"])[table.c % 4]
+    city = np.array(["Bath", "BATH", "Bath ", "Leeds", "Bath.", "\uff22ath"])[table.c % 6]
     (finding,) = fit(table.assign(city=city), formula="y ~ city").findings
     assert finding.kind == "spelling"
-    assert "city differ only by case or padding: 'BATH', 'Bath', 'Bath '." in finding.message
+    assert "a full stop: 'BATH', 'Bath', 'Bath ', 'Bath.', '\uff22ath'." in finding.message
 
 
 def ordered(codes, levels):

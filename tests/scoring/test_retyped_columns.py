@@ -121,6 +121,53 @@ def test_dates_given_as_instants_are_the_days_that_the_session_shows(new_york, t
     assert_same_scores(collected(model.transform(evenings).drop("day")), model.transform(table))
 
 
+@pytest.mark.core
+def test_arrow_and_spark_convert_awkward_times_alike(new_york, t):
+    moments = pd.Timestamp("2024-01-01") + pd.to_timedelta(t.index * 5, "h")
+    times = ["2024-03-09 21:30", "2024-03-10 02:30", "2024-11-03 01:30", "2040-07-01 12:00", "1950-07-01 12:00"]
+    wall = pd.DataFrame({"row_id": range(5), "at": pd.to_datetime(times)})
+    texts = new_york.createDataFrame(wall.astype({"at": str}))
+    for zone in (NEW_YORK, "America/St_Johns"):
+        model = fit(t.assign(at=moments.tz_localize("UTC").tz_convert(zone)), "y", features=["at"], reg_param=0.01)
+        frame = texts.withColumn("at", texts["at"].cast("timestamp_ntz"))
+        assert_same_scores(collected(model.transform(frame).drop("at")), model.transform(wall))
+
+
+def test_a_zone_holds_within_a_struct_and_in_a_row_alone(t):
+    wall = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(t.index * 5, "h"))
+    nested = [
+        pa.table({"s": pa.StructArray.from_arrays([pa.array(at)], ["at"]), "y": t.y})
+        for at in (wall, wall.dt.tz_localize("Asia/Tokyo"))
+    ]
+    model = fit(nested[0], "y", reg_param=0.01)
+    assert_allclose(model.transform(nested[1])["margin"], model.transform(nested[0])["margin"])
+    assert model.transform({"s": None})["margin"] == model.transform({"s": {"at": None}})["margin"]
+    by_day = fit(t.assign(day=wall.dt.date), "y", features=["day"], reg_param=0.01)
+    evening = pd.Timestamp("2024-01-31 19:00", tz=NEW_YORK)
+    assert by_day.transform({"day": evening})["margin"] == by_day.transform({"day": evening.date()})["margin"]
+
+
+def test_hashed_text_ignores_padding_and_refuses_numbers(t):
+    table = with_levels(t, ["01", "02", "007"])
+    model = fit(table, formula="y ~ hash(g, 64)")
+    assert_same_scores(model.transform(table.assign(g=table.g.str.ljust(6))), model.transform(table))
+    with pytest.raises(LogitSparkError, match="its text was hashed"):
+        model.transform(reread(table))
+
+
+def test_a_char_column_compares_without_its_padding(spark, t):
+    spark.createDataFrame(with_levels(t, ["ab", "cd"])).createOrReplaceTempView("unpadded")
+    spark.sql("create table padded (row_id long, y long, g char(6)) using parquet")
+    try:
+        spark.sql("insert into padded select row_id, y, g from unpadded")
+        model = fit("padded", formula="y ~ I(g == 'ab')")
+        scored = collected(model.transform("padded"))
+    finally:
+        spark.sql("drop table padded")
+    assert scored.margin.nunique() == 2
+    assert_same_scores(model.transform(scored[["g"]]), scored)
+
+
 def test_a_timedelta_in_parquet_has_one_unit(spark, t, tmp_path):
     table = t.assign(row_id=t.index, wait=pd.to_timedelta((t.x1 * 1000).round(), "s"))
     table.to_parquet(path := tmp_path / "t.parquet")

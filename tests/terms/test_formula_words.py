@@ -32,6 +32,13 @@ def table(mixed):
         ("I((a > 0) * b) + I(!(n == 1))", "I((a > 0) * b) + I(1 * (n != 1))"),
         ("I(plan %in% c('gold', 'silver'))", "I(1 * (plan != 'basic'))"),
         ("ifelse(a > 0, d, 0) + pmax(a, 0.5)", "np.where(a > 0, d, 0) + np.maximum(a, 0.5)"),
+        ("I((a - 3)^2) + I(b^(1/2)) + I((a / b)^2)", "I((a - 3)**2) + I(b**(1/2)) + I((a / b)**2)"),
+        (
+            "I((n == 1 | (a > 0)) == (d > 0)) + I((!(n == 2)) * a)",
+            "I(1 * (((n == 1) | (a > 0)) == (d > 0))) + I((n != 2) * a)",
+        ),
+        ("ifelse(n, a, 0) + floor(log10(10^n))", "np.where(n, a, 0) + n"),
+        ("a %in% plan", "a:plan"),
         ("Q('a') + I(-d^2)", "a + I(-d**2)"),
     ],
 )
@@ -64,7 +71,7 @@ def test_a_natural_spline_is_patsys_and_goes_on_in_a_line(table):
 
 def test_an_offset_and_a_label_in_the_formula(table):
     peer = smf.glm("I(1 * (a > 0)) ~ d", table, offset=np.log(table.b), family=sm.families.Binomial()).fit()
-    model = fit(table, formula="I(a > 0 & b > 0) ~ d + offset(log(b))")
+    model = fit(table, formula="I(a^3 > 0 & log(b, 2) > -9) ~ d + offset(log(b))")
     assert_allclose(model.coefficients.estimate, peer.params, rtol=1e-6)
     assert_allclose(model.transform(table).probability, peer.predict(), atol=1e-7)
 
@@ -106,6 +113,11 @@ def test_a_division_by_zero_in_scoring_follows_the_rule_for_missing_values(table
 def test_a_bad_word_is_named(table, term, message):
     with pytest.raises(LogitSparkError, match=message):
         fit(table, formula=f"y ~ {term}")
+
+
+def test_a_call_is_named_in_the_usual_spacing_unless_that_drops_its_brackets(table):
+    names = fit(table, formula="y ~ I(a^2+1) + I((d-3)^2) + log( b ) + log(b)").coefficients.index
+    assert list(names[1:]) == ["I(a ^ 2 + 1)", "I((d-3)^2)", "log(b)"]
 
 
 def test_coefficients_have_distinct_names(table):
