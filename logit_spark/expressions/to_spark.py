@@ -62,12 +62,6 @@ def spark_sql(node: Expression) -> str:
     return SparkCompiler().compile(node)
 
 
-def _trim_template() -> str:
-    """btrim is slow, so it is kept for the few cells that need it."""
-    tests = [f"{end}swith({{0}}, {text_sql(padding)})" for padding in PADDING for end in ("start", "end")]
-    return f"if({' OR '.join(tests)}, btrim({{0}}, {text_sql(PADDING)}), {{0}})"
-
-
 class SparkCompiler(SqlCompiler):
     """`types` are those that some columns really have, which may spare a cast."""
 
@@ -88,7 +82,7 @@ class SparkCompiler(SqlCompiler):
         ),
         "without_nan": "nanvl({0}, NULL)",
         "rtrim": "rtrim({0})",
-        "trim": _trim_template(),
+        "trim": f"btrim({{0}}, {text_sql(PADDING)})",
         "bucket": "(crc32(binary({0})) % {1})",
         "sigmoid": "(1 / (1 + exp(-{0})))",
         # A model of several outputs has an array of margins.
