@@ -21,7 +21,7 @@ class Fitted:
 
 
 def from_ours(model: Any) -> Fitted:
-    if model.design.inputs[0].kind == "vector":
+    if model.design.inputs[0].use == "vector":
         width = len(model.design.terms[0].means)
         first = int(model.design.inputs[0].open_width)  # A LIBSVM file counts from 1.
         return Fitted(model.estimates[:, 0], model.estimates[:, 1 + first : 1 + width], model)

@@ -1,7 +1,7 @@
 """Computes an expression over Arrow columns, with no JVM. Runs on executors too."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -49,6 +49,7 @@ def evaluate(node: Expression, table: pa.Table | pa.RecordBatch) -> Array:
 def evaluate_with(node: Expression, read: Callable[[Path], Array], rows: int) -> Array:
     """The same, given a function that reads columns."""
 
+    @cache  # A guard repeats the value that it guards.
     def value(node: Expression) -> Value:
         if isinstance(node, Column):
             return _stored(read(node.path), node.kind)
@@ -62,6 +63,8 @@ def evaluate_with(node: Expression, read: Callable[[Path], Array], rows: int) ->
     except pa.ArrowInvalid as error:
         columns = ", ".join(repr(".".join(column.path)) for column in columns_in(node))
         raise DataError(f"An expression of {columns} cannot be computed: {error}") from None
+    finally:
+        value.cache_clear()
     return pa.repeat(result, rows) if isinstance(result, pa.Scalar) else result
 
 

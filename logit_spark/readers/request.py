@@ -27,7 +27,9 @@ class Request:
     kinds: Mapping[Path, str] | None = None
     """The fields that the model reads, and the kind to read each as. None if any column may be used."""
     sql: tuple[str, ...] = ()
-    """What the model computes with: its opaque SQL, and the columns in its other expressions."""
+    """The model's opaque SQL."""
+    computed_with: frozenset[str] = frozenset()
+    """In lower case, the columns in its other expressions."""
     levels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By column and trimmed text, the model's levels that are padded or spelt like a missing value."""
     wanted: tuple[str, ...] = ()
@@ -69,7 +71,10 @@ class Request:
     def in_expressions(self) -> set[str]:
         """In lower case, the columns that SQL, or a function in the formula, may compute with."""
         calls = [text for formula in self._texts("formula") for text in re.findall(r"\w\((.*)\)", formula)]
-        return names_in([*self._expressions("label", "where", "validation", "weight", "offset"), *calls])
+        return (
+            names_in([*self._expressions("label", "where", "validation", "weight", "offset"), *calls])
+            | self.computed_with
+        )
 
     @cached_property
     def as_text(self) -> set[str]:

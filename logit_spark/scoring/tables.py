@@ -14,7 +14,6 @@ from logit_spark.data.inputs import Input
 from logit_spark.engine.table import Table
 from logit_spark.errors import DataError, OptionError, suggestion
 from logit_spark.expressions.exporting import is_long_code
-from logit_spark.expressions.to_spark import quoted
 from logit_spark.expressions.tree import Column, Expression, columns_in, opaque_in
 from logit_spark.model.result import FitResult
 from logit_spark.options import ReadOptions
@@ -45,14 +44,15 @@ def request_for(fitted: FitResult, options: ReadOptions, *roles: Input | None) -
     inputs = [each for each in (*Scorer.of(fitted).inputs, *roles) if each]
     computed = [each.expression for each in inputs if not each.path]
     sql = [text for each in computed for text in opaque_in(each)]
-    sql += [quoted(*column.path) for each in computed for column in columns_in(each)]
-    # What opaque SQL reads is known only by name.
-    named = names_in(sql)
+    computed_with = frozenset(
+        name.casefold() for each in computed for column in columns_in(each) for name in column.path
+    )
+    named = names_in(sql) | computed_with  # What opaque SQL reads is known only by name.
     kinds: dict[Path, str] = {
         path: each.kind for path, each in fitted.schema.types.items() if path[-1].casefold() in named
     }
     kinds |= {each.path: _kind_to_read(each) for each in inputs if each.path}
-    request = Request(options, fitted.schema, kinds, tuple(sql))
+    request = Request(options, fitted.schema, kinds, tuple(sql), computed_with)
     return replace(request, levels=_untidy_levels(fitted, request))
 
 

@@ -87,14 +87,15 @@ def mlflow(monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["plain", "multinomial"])
+@pytest.mark.parametrize("name", ["plain", "multinomial", "expression"])
 def test_mlflow_folder_scores_in_a_process_with_no_spark(mlflow, tmp_path, name):
     model, rows = awkward.model(name), awkward.new_rows()
     model.export("mlflow", tmp_path / "model")
     assert not list(tmp_path.rglob("*.pkl")) and list(tmp_path.rglob("report.html"))
     rows.to_parquet("rows.parquet")
     script = (
-        "import sys; sys.modules['pyspark'] = None; import mlflow.pyfunc, pandas;"
+        "import sys; sys.modules.update(dict.fromkeys(['pyspark', 'sqlglot', 'formulaic', 'clevercsv']));"
+        "import mlflow.pyfunc, pandas;"
         "mlflow.pyfunc.load_model('model').predict(pandas.read_parquet('rows.parquet')).to_parquet('scores.parquet');"
         "assert '/model/code/' in sys.modules['logit_spark'].__file__"
     )
