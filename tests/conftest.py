@@ -11,7 +11,7 @@ from logit_spark.engine.staging import MANAGER_VARIABLES
 from tests.cluster.processes import free_port
 from tests.skips import NO_DATASETS
 
-pytest_plugins = ["pytester", "tests.skips"]
+pytest_plugins = ["pytester", "tests.postgres", "tests.skips"]
 # Under a cluster manager, staging would depend on how full this machine's disk is.
 for name in MANAGER_VARIABLES:
     os.environ.pop(name, None)

@@ -1,6 +1,7 @@
 """An expression means what it means in Spark SQL, by every compiler. Spark's own result is the expected one."""
 
 import datetime
+import io
 from decimal import Decimal
 
 import numpy as np
@@ -16,7 +17,7 @@ from logit_spark.expressions.to_arrow import evaluate
 from logit_spark.expressions.to_dialect import DialectCompiler
 from logit_spark.expressions.to_onnx import OnnxCompiler
 from logit_spark.expressions.to_spark import spark_sql
-from logit_spark.expressions.tree import opaque_in
+from logit_spark.expressions.tree import call, opaque_in
 from logit_spark.readers.columns import Columns
 from logit_spark.readers.request import Request
 from logit_spark.readers.sources import read_table
@@ -36,6 +37,7 @@ ROWS = pa.table(
         "at": [None, *(datetime.datetime(2024, 1, 2, hour) for hour in range(7))],
     }
 )
+CELLS = pd.DataFrame(ROWS.to_pylist(), dtype=object).to_csv(index=False, header=False, na_rep="NULL")
 WRITTEN = [
     *(
         "n * 0.1 <= 0.3",
@@ -137,6 +139,20 @@ def test_every_compiler_agrees_with_spark(in_spark, sql):
     found = [by_spark, evaluate(expression, ROWS).to_pylist(), in_duckdb(query, ROWS).value, in_onnx(expression)]
     for values in found:
         assert_allclose(np.broadcast_to(numbers(values), 8), numbers(expected), rtol=1e-14, atol=1e-15)
+
+
+@pytest.mark.slow
+def test_postgres_agrees(psql):
+    # PostgreSQL has no remainder of doubles, and the formula in its place rounds otherwise.
+    trees = [tree(sql) for sql in EXPRESSIONS if sql != "x % 0.1 = 0"]
+    compiler = DialectCompiler("postgres", {})
+    values = ", ".join(compiler.compile(call("to_number", each)) for each in trees)
+    script = (
+        "CREATE TEMP TABLE data (id int, x float8, n int, d numeric, b boolean, s text, day date, at timestamp);\n"
+        f"COPY data FROM STDIN (FORMAT csv, NULL 'NULL');\n{CELLS}\\.\nSELECT {values} FROM data ORDER BY id;"
+    )
+    found = pd.read_csv(io.StringIO(psql(script)), skip_blank_lines=False).to_numpy().T
+    assert_allclose(found, [numbers(evaluate(each, ROWS).to_pylist()) for each in trees], rtol=1e-14, atol=1e-15)
 
 
 def test_a_value_outside_a_domain_is_null_and_not_the_greatest_of_numbers():

@@ -63,7 +63,7 @@ def test_levels_that_differ_by_padding_stay_apart(t):
 
 
 def test_the_missing_values_of_a_file_hold_in_the_exports(t, tmp_path):
-    table = with_levels(t, ["n/a", "low", " high ", "low"]).assign(x1=t.x1.mask(t.index % 7 == 0, -999))
+    table = with_levels(t, ["n/a", "north", " high\t", "not"]).assign(x1=t.x1.mask(t.index % 7 == 0, -999))
     table.to_csv(tmp_path / "t.csv", index=False)
     model = fit(tmp_path / "t.csv", "y", features=["x1", "g"], null_values={"x1": [-999]})
     clean = table.assign(x1=table.x1.replace(-999, np.nan), g=table.g.str.strip().replace("n/a", None))
