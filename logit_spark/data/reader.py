@@ -164,9 +164,10 @@ class Reader:
         label = read_levels(column, self.label)
         if len(label.hashes) > MOST_CLASSES + 1:
             counts = pd.Series(np.bincount(label.codes, minlength=len(label.hashes)), label.texts())
+            commonest = {str(text): int(rows) for text, rows in counts.nlargest(5).items()}
             raise LabelError(
                 f"The label {self.label.name!r} has more than {MOST_CLASSES:,} values, such as "
-                f"{describe_counts(dict(counts.nlargest(5)))}. Make it a condition, as in 'amount > 0'."
+                f"{describe_counts(commonest)}. Make it a condition, as in 'amount > 0'."
             )
         return label
 
