@@ -69,7 +69,7 @@ def test_a_git_url(t):
     program = install(f"logit-spark[spark] @ git+{ROOT.as_uri()}")
     check_trains_and_scores(program, t)
 
-    refused = run(program, "train", "t.csv", "--label=x9 > 0", "--output=model", check=False)
+    refused = run(program, "train", "t.csv", "--label=atan(x9) > 0", "--output=model", check=False)
     assert "stacktrace" not in refused.stderr
     assert "Traceback" not in refused.stderr
     assert "`x9` cannot be resolved" in refused.stderr.splitlines()[-1]
